@@ -1,0 +1,1 @@
+//! The encrypted search engine of bsse.

@@ -1,0 +1,1 @@
+//! What PostgreSQL values mean, outside PostgreSQL.

@@ -1,0 +1,1 @@
+//! The versioned messages and value formats of bsse.
