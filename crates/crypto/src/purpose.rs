@@ -1,0 +1,45 @@
+//! Every label under which a key is derived. They are part of the stored format.
+
+/// What a derived key is for. Keys of different purposes are independent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// A public name for a key.
+    Fingerprint,
+    /// Wraps a key to a public key; from an ECDH secret.
+    KeyWrap,
+    /// Seals a keyring's roster; from the worker's key.
+    Roster,
+    /// Wraps a member's private key; from the worker's key and the stretched password.
+    MemberKey,
+    /// Seals a keyring's older keys; from its newest epoch.
+    KeyringSecrets,
+    /// Seals one session's input; from an epoch.
+    SessionValues,
+    /// Seals one column's values; from an epoch.
+    ColumnValues,
+    /// Makes one column's blind tags; from the keyring's root.
+    ColumnTags,
+    /// The secret of a keyring's part of one search index; from the keyring's root.
+    Index,
+    /// Seals manifests and pending batches; from an epoch.
+    IndexRecords,
+}
+
+impl Purpose {
+    /// The label holds no NUL, so one can end it in HKDF's `info`.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Fingerprint => "bsse/1/fingerprint",
+            Self::KeyWrap => "bsse/1/key-wrap",
+            Self::Roster => "bsse/1/roster",
+            Self::MemberKey => "bsse/1/member-key",
+            Self::KeyringSecrets => "bsse/1/keyring-secrets",
+            Self::SessionValues => "bsse/1/session-values",
+            Self::ColumnValues => "bsse/1/column-values",
+            Self::ColumnTags => "bsse/1/column-tags",
+            Self::Index => "bsse/1/index",
+            Self::IndexRecords => "bsse/1/index-records",
+        }
+    }
+}
