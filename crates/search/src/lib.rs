@@ -1,1 +1,4 @@
 //! The encrypted search engine of bsse.
+
+pub mod analysis;
+pub mod query;
