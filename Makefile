@@ -1,0 +1,59 @@
+# `make help` lists the targets.
+
+.PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
+.NOTPARALLEL:
+
+# These are the user's text. They reach programs through the environment, so that neither make
+# nor a shell ever expands them.
+override DATA := $(value DATA)
+override QUERY := $(value QUERY)
+export DATA QUERY PG_CONFIG PREFIX DESTDIR BSSE_DATA
+MAKEOVERRIDES =
+
+CARGO = scripts/cargo
+SANDBOXED = scripts/staged debug scripts/with-sandbox
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+setup: ## Install the system packages and Rust toolchain that are missing
+	@scripts/setup
+
+setup-build:
+	@scripts/setup --build
+
+# Cargo chooses features by what it is asked to build. The whole workspace with its examples
+# gets the same features as `cargo test --workspace`, so neither rebuilds the other's work.
+build: setup-build ## Build everything, unoptimised
+	$(CARGO) build --workspace --lib --bins --examples
+
+release: setup-build ## Build the extension and the worker, optimised
+	$(CARGO) build --release --locked -p bsse-extension -p bsse-worker
+
+install: release ## Install them (PG_CONFIG, PREFIX, DESTDIR)
+	@scripts/install release
+
+test: setup cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
+
+cargo-test: build
+	scripts/staged debug $(CARGO) test --workspace --no-fail-fast
+
+regress: build ## Run sql/*.sql with pg_regress (T=name)
+	@$(SANDBOXED) scripts/regress sql $(T)
+
+isolation: build ## Run tests/isolation/specs/*.spec (T=name)
+	@$(SANDBOXED) scripts/regress isolation $(T)
+
+e2e: build ## Run the end-to-end tests in tests/e2e (T=filter)
+	scripts/staged debug $(CARGO) test --workspace --test e2e -- $(T)
+
+psql: build ## Open psql on a throwaway sandbox with the unoptimised build
+	@$(SANDBOXED) psql -X
+
+lint: setup ## Check formatting, and run clippy and shellcheck
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	shellcheck --external-sources scripts/* .ci/run
+
+clean: ## Remove what was built
+	rm -rf target results
