@@ -1,0 +1,304 @@
+//! A cluster and its worker, run by `scripts/sandbox`.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{Database, eventually, repository, succeed};
+
+/// How to start a [`Cluster`]. The default is the sandbox as users get it.
+#[derive(Clone, Default)]
+pub struct Options {
+    settings: Vec<String>,
+    worker_arguments: Vec<String>,
+    without_bsse: bool,
+}
+
+/// A running sandbox. Dropping it, or the end of this process, stops and removes it.
+pub struct Cluster {
+    dir: PathBuf,
+    options: Options,
+    bindir: PathBuf,
+    databases: AtomicUsize,
+    janitor: Child,
+}
+
+impl Options {
+    /// Gives up surviving a power cut, for speed, and allows prepared transactions.
+    pub fn for_tests() -> Self {
+        Self::default().set("fsync", "off").set("max_prepared_transactions", "10")
+    }
+
+    /// Adds a line to `postgresql.conf`.
+    pub fn set(mut self, name: &str, value: &str) -> Self {
+        self.settings.extend(["-c".into(), format!("{name}={value}")]);
+        self
+    }
+
+    /// Reaches the worker over loopback TCP, not a UNIX socket.
+    pub fn tcp(mut self) -> Self {
+        self.worker_arguments.push("--tcp".into());
+        self
+    }
+
+    /// Sets the worker's memory budget.
+    pub fn worker_memory(mut self, megabytes: u32) -> Self {
+        self.worker_arguments.extend(["--memory".into(), megabytes.to_string()]);
+        self
+    }
+
+    /// Runs stock PostgreSQL with no worker.
+    pub fn without_bsse(mut self) -> Self {
+        self.without_bsse = true;
+        self.worker_arguments.push("--no-worker".into());
+        self
+    }
+
+    /// Starts the cluster, or panics.
+    pub fn start(self) -> Cluster {
+        self.try_start().expect("the sandbox starts")
+    }
+
+    /// Starts the cluster.
+    pub fn try_start(self) -> Result<Cluster> {
+        ensure!(
+            self.without_bsse || stage().is_some(),
+            "BSSE_STAGE is not set: run this through make, as in `make e2e T=name`"
+        );
+        // The stage lies where the server's account can reach it, which TMPDIR may not.
+        let tmp = stage().and_then(|stage| stage.parent().map(Path::to_owned));
+        let dir = tempfile::Builder::new()
+            .prefix("bsse-sandbox.")
+            .tempdir_in(tmp.unwrap_or_else(env::temp_dir))?
+            .keep();
+        let mut cluster = Cluster {
+            janitor: janitor(&dir)?,
+            dir,
+            bindir: PathBuf::new(),
+            databases: AtomicUsize::new(0),
+            options: self,
+        };
+        cluster.sandbox("up", &cluster.options.settings)?;
+        cluster.bindir = bindir();
+        Ok(cluster)
+    }
+}
+
+impl Cluster {
+    /// Starts a cluster with [`Options::for_tests`].
+    pub fn start() -> Self {
+        Options::for_tests().start()
+    }
+
+    /// A command for `scripts/sandbox` that uses the staged build.
+    pub fn sandbox_command() -> Command {
+        staged(repository().join("scripts/sandbox"))
+    }
+
+    /// Creates a database with the extension in it.
+    pub fn database(&self) -> Database<'_> {
+        let database = self.empty_database();
+        database.connect().run("CREATE EXTENSION bsse");
+        database
+    }
+
+    /// Creates a database with nothing in it.
+    pub fn empty_database(&self) -> Database<'_> {
+        let name = format!("db{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        Database::new(self, "postgres")
+            .connect()
+            .run(&format!("CREATE DATABASE {name} TEMPLATE template0"));
+        Database::new(self, &name)
+    }
+
+    /// The sandbox's directory, which tests may also use for files of their own.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// PostgreSQL's data directory, WAL included.
+    pub fn data_dir(&self) -> PathBuf {
+        self.dir.join("server/data")
+    }
+
+    /// The file that holds the worker's own key.
+    pub fn worker_key(&self) -> PathBuf {
+        self.dir.join("worker.key")
+    }
+
+    /// All that PostgreSQL has logged.
+    pub fn log(&self) -> String {
+        self.read("postgres.log")
+    }
+
+    /// All that the worker has logged.
+    pub fn worker_log(&self) -> String {
+        self.read("worker.log")
+    }
+
+    /// A variable of the sandbox's `env` file, such as `PGPORT`.
+    pub fn variable(&self, name: &str) -> String {
+        let prefix = format!("export {name}=");
+        let exports = self.read("env");
+        let value = exports.lines().find_map(|line| line.strip_prefix(&prefix));
+        value.expect("the sandbox exports the variable").to_owned()
+    }
+
+    /// A command for one of PostgreSQL's programs, aimed at this cluster and no other.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.bindir.join(program));
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"PG") {
+                command.env_remove(name);
+            }
+        }
+        for name in ["PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE"] {
+            command.env(name, self.variable(name));
+        }
+        command
+    }
+
+    /// Starts whichever of the server and the worker has stopped.
+    pub fn up(&self) {
+        self.sandbox("up", &[]).expect("the sandbox starts");
+    }
+
+    /// Shuts the server and the worker down cleanly, keeping their files.
+    pub fn down(&self) {
+        self.sandbox("down", &[]).expect("the sandbox stops");
+    }
+
+    /// Restarts both. Connections and logins end.
+    pub fn restart(&self) {
+        self.down();
+        self.up();
+    }
+
+    /// Stops the server without a checkpoint, so that [`up`](Self::up) has to replay the WAL.
+    pub fn crash_server(&self) {
+        let lock_file = self.read("server/data/postmaster.pid");
+        end(lock_file.lines().next().unwrap_or_default(), "QUIT");
+    }
+
+    /// Kills the worker. [`up`](Self::up) starts another.
+    pub fn stop_worker(&self) {
+        end(&self.variable("BSSE_WORKER_PID"), "KILL");
+    }
+
+    /// Replaces the worker, which ends every login and empties its caches.
+    pub fn restart_worker(&self) {
+        self.stop_worker();
+        self.up();
+    }
+
+    /// Freezes the worker: its connections stay open, but nothing answers.
+    pub fn pause_worker(&self) {
+        let pid = self.variable("BSSE_WORKER_PID");
+        signal(&pid, "STOP");
+        eventually("the worker has paused", || {
+            thread_states(&pid).iter().all(|&state| state == 'T')
+        });
+    }
+
+    /// Undoes [`pause_worker`](Self::pause_worker).
+    pub fn resume_worker(&self) {
+        signal(&self.variable("BSSE_WORKER_PID"), "CONT");
+    }
+
+    fn sandbox(&self, action: &str, settings: &[String]) -> Result<()> {
+        let output = Self::sandbox_command()
+            .arg(action)
+            .arg(&self.dir)
+            .args(&self.options.worker_arguments)
+            .args(settings)
+            .output()
+            .context("cannot run scripts/sandbox")?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{}", complaint.trim_end());
+        Ok(())
+    }
+
+    fn read(&self, name: &str) -> String {
+        let bytes = fs::read(self.dir.join(name)).expect("the sandbox has the file");
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for name in ["postgres.log", "worker.log"] {
+                let log = fs::read_to_string(self.dir.join(name)).unwrap_or_default();
+                let lines: Vec<_> = log.lines().collect();
+                let tail = lines[lines.len().saturating_sub(20)..].join("\n");
+                eprintln!("--- the end of {name} ---\n{tail}");
+            }
+        }
+        // Waiting closes the janitor's input first.
+        let _ = self.janitor.wait();
+    }
+}
+
+/// Starts a process that removes the sandbox when its input closes. Unlike a destructor, that
+/// also happens for a cluster in a static, and after Ctrl-C.
+fn janitor(dir: &Path) -> Result<Child> {
+    staged("sh")
+        .arg("-c")
+        .arg(r#"read -r _; "$0" down "$1"; rm -rf "$(realpath "$1/server")" "$1""#)
+        .arg(repository().join("scripts/sandbox"))
+        .arg(dir)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .process_group(0)
+        .spawn()
+        .context("cannot run sh")
+}
+
+/// Where `scripts/staged` put its copy of PostgreSQL and our build.
+fn stage() -> Option<PathBuf> {
+    env::var_os("BSSE_STAGE").map(PathBuf::from)
+}
+
+fn staged(program: impl Into<OsString>) -> Command {
+    let mut command = Command::new(program.into());
+    if let Some(bin) = stage().map(|stage| stage.join("bin")) {
+        let mut path = bin.clone().into_os_string();
+        path.push(":");
+        path.push(env::var_os("PATH").unwrap_or_default());
+        command.env("PATH", path);
+        command.env("PG_CONFIG", bin.join("pg_config"));
+    }
+    command
+}
+
+fn bindir() -> PathBuf {
+    let script = r#"source scripts/common.sh; "$(find_pg_config)" --bindir"#;
+    let printed = succeed(staged("bash").current_dir(repository()).args(["-c", script]));
+    printed.trim_end().into()
+}
+
+fn signal(pid: &str, name: &str) {
+    succeed(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, pid]));
+}
+
+fn end(pid: &str, signal_name: &str) {
+    signal(pid, signal_name);
+    eventually("the process has ended", || thread_states(pid).iter().all(|&state| state == 'Z'));
+}
+
+/// The scheduler's letter for each thread of a process; none if it is gone.
+fn thread_states(pid: &str) -> Vec<char> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"));
+    (threads.into_iter().flatten().flatten())
+        .filter_map(|thread| {
+            let stat = fs::read_to_string(thread.path().join("stat")).ok()?;
+            stat.rsplit_once(") ")?.1.chars().next()
+        })
+        .collect()
+}

@@ -1,0 +1,109 @@
+//! One database of a cluster, and PostgreSQL's client programs run against it.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::{Command, Output};
+
+use postgres::{Config, NoTls};
+
+use crate::{Cluster, Session};
+
+/// A database. It lasts as long as its cluster.
+pub struct Database<'a> {
+    cluster: &'a Cluster,
+    name: String,
+}
+
+impl<'a> Database<'a> {
+    /// Names a database that already exists.
+    pub fn new(cluster: &'a Cluster, name: &str) -> Self {
+        let name = name.to_owned();
+        Self { cluster, name }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The cluster that it is in.
+    pub fn cluster(&self) -> &'a Cluster {
+        self.cluster
+    }
+
+    /// How to connect as the superuser.
+    pub fn config(&self) -> Config {
+        let variable = |name| self.cluster.variable(name);
+        let mut config = Config::new();
+        config
+            .host(&variable("PGHOST"))
+            .port(variable("PGPORT").parse().expect("a port number"))
+            .user(&variable("PGUSER"))
+            .password(variable("PGPASSWORD"))
+            .dbname(&self.name);
+        config
+    }
+
+    /// Connects as the superuser, not logged in to any keyring.
+    pub fn connect(&self) -> Session {
+        let client = self.config().connect(NoTls);
+        Session::from(client.expect("the server accepts connections"))
+    }
+
+    /// Connects, creates the keyring and logs in to it.
+    pub fn logged_in(&self, keyring: &str) -> Session {
+        let mut session = self.connect();
+        session.create_keyring(keyring);
+        session.login(keyring);
+        session
+    }
+
+    /// Connects and joins the login that `token` names, which is cheaper than another login.
+    pub fn join(&self, token: &str) -> Session {
+        let mut session = self.connect();
+        session.run(&format!("SET bsse.session = {}", crate::literal(token)));
+        session
+    }
+
+    /// A command for `psql`, `pg_dump`, `pgbench` and the like, aimed at this database.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = self.cluster.command(program);
+        command.env("PGDATABASE", &self.name);
+        command
+    }
+
+    /// Feeds a script to psql, which prints bare rows and stops at the first error.
+    pub fn psql(&self, script: &str) -> Output {
+        let mut input = tempfile::tempfile().expect("a temporary file");
+        input.write_all(script.as_bytes()).expect("room for it");
+        input.rewind().expect("a seekable file");
+        let mut psql = self.command("psql");
+        psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=verbose"]);
+        psql.stdin(input).output().expect("psql runs")
+    }
+
+    /// Runs `pg_dump` into `file`, and panics if it fails.
+    pub fn dump(&self, file: &Path, arguments: &[&str]) {
+        succeed(self.command("pg_dump").args(arguments).arg("-f").arg(file));
+    }
+
+    /// A `pg_restore` of `file` into this database that stops at the first error.
+    pub fn restore(&self, file: &Path) -> Command {
+        let mut command = self.command("pg_restore");
+        command.args(["--exit-on-error", "-d", &self.name]).arg(file);
+        command
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().expect("the program runs");
+    assert!(
+        output.status.success(),
+        "{:?} failed: {}",
+        command.get_program(),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
