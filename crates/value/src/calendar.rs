@@ -50,11 +50,7 @@ impl Civil {
         let days = days - days_in_years(years);
         let months = (5 * days + 2) / 153;
         let year = 2000 + years + i64::from(months >= 10);
-        Self::new(
-            year,
-            (months + 2) % 12 + 1,
-            days - days_in_months(months) + 1,
-        )
+        Self::new(year, (months + 2) % 12 + 1, days - days_in_months(months) + 1)
     }
 
     /// Whether there is such a day.
@@ -81,20 +77,7 @@ mod tests {
         let mut days = -2 * DAYS_PER_CYCLE;
         for year in 1200..2800 {
             let leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-            let lengths = [
-                31,
-                28 + i64::from(leap),
-                31,
-                30,
-                31,
-                30,
-                31,
-                31,
-                30,
-                31,
-                30,
-                31,
-            ];
+            let lengths = [31, 28 + i64::from(leap), 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
             for (month, length) in (1..).zip(lengths) {
                 for day in 1..=length {
                     assert_eq!(Civil::new(year, month, day).days(), days);

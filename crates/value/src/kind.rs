@@ -134,9 +134,7 @@ impl Kind {
     /// The kind of the built-in type with this OID.
     pub fn from_oid(oid: u32) -> Option<Self> {
         let mut types = CATALOG.iter().chain(&ALIASES);
-        types
-            .find(|entry| entry.2 == Some(oid))
-            .map(|entry| entry.0)
+        types.find(|entry| entry.2 == Some(oid)).map(|entry| entry.0)
     }
 
     /// Whether the order of sort keys means anything, beyond equality.
@@ -174,10 +172,7 @@ mod tests {
 
     #[test]
     fn codes_are_stable() {
-        let names: Vec<_> = (0..=255)
-            .filter_map(Kind::from_code)
-            .map(Kind::name)
-            .collect();
+        let names: Vec<_> = (0..=255).filter_map(Kind::from_code).map(Kind::name).collect();
         assert_eq!(
             names.join(" "),
             "text citext bytea int4 int8 numeric float8 bool date timestamptz uuid jsonb \

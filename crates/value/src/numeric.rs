@@ -9,8 +9,8 @@ pub(crate) use decimal::Decimal;
 use crate::text::{split_digits, split_sign, trim};
 use crate::{Error, Kind};
 
-const MAX_INTEGER_DIGITS: i32 = 131_072;
-const MAX_SCALE: u16 = 16_383;
+pub(crate) const MAX_INTEGER_DIGITS: i32 = 131_072;
+pub(crate) const MAX_SCALE: u16 = 16_383;
 
 // The sign field of the binary format.
 const POSITIVE: u16 = 0;
@@ -48,11 +48,7 @@ impl Numeric {
             return Ok(Self::NaN);
         }
         if rest.eq_ignore_ascii_case("inf") || rest.eq_ignore_ascii_case("infinity") {
-            return Ok(if negative {
-                Self::NegativeInfinity
-            } else {
-                Self::Infinity
-            });
+            return Ok(if negative { Self::NegativeInfinity } else { Self::Infinity });
         }
 
         let (whole, rest) = split_digits(rest);
@@ -82,10 +78,7 @@ impl Numeric {
 
         let scale = u16::try_from((fraction.len() as i64 - exponent).max(0)).map_err(|_| RANGE)?;
         let point = i32::try_from(whole.len() as i64 + exponent).map_err(|_| RANGE)?;
-        let digits = whole
-            .bytes()
-            .chain(fraction.bytes())
-            .map(|digit| digit - b'0');
+        let digits = whole.bytes().chain(fraction.bytes()).map(|digit| digit - b'0');
         Self::finite(Decimal::new(negative, digits.collect(), point), scale)
     }
 
@@ -128,11 +121,7 @@ impl Numeric {
             Self::NegativeInfinity => vec![0, 0, NEGATIVE_INFINITY, 32],
             Self::Finite(number, scale) => {
                 let (weight, groups) = number.groups();
-                let sign = if number.is_negative() {
-                    NEGATIVE
-                } else {
-                    POSITIVE
-                };
+                let sign = if number.is_negative() { NEGATIVE } else { POSITIVE };
                 let header = [groups.len() as u16, weight as u16, sign, *scale];
                 header.into_iter().chain(groups).collect()
             }
@@ -147,18 +136,12 @@ impl Numeric {
             Self::Finite(number, _) if number.is_zero() => key.push(2),
             Self::Finite(number, _) => {
                 // Inverting the magnitude puts larger negative numbers first.
-                let (class, mask) = if number.is_negative() {
-                    (1, 0xFF)
-                } else {
-                    (3, 0)
-                };
+                let (class, mask) = if number.is_negative() { (1, 0xFF) } else { (3, 0) };
                 let [_, point @ ..] = (number.point() + 0x80_0000).to_be_bytes();
                 // Two digits a byte, each plus one; a zero half-byte ends them.
                 let digits = number.digits();
                 let half = |at: usize| digits.get(at).map_or(0, |digit| digit + 1);
-                let pairs = (0..=digits.len())
-                    .step_by(2)
-                    .map(|at| half(at) << 4 | half(at + 1));
+                let pairs = (0..=digits.len()).step_by(2).map(|at| half(at) << 4 | half(at + 1));
                 key.push(class);
                 key.extend(point.into_iter().chain(pairs).map(|byte| byte ^ mask));
             }

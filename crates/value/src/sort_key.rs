@@ -45,7 +45,7 @@ impl Kind {
 }
 
 /// Flips the sign bit of a big-endian integer, which puts negative numbers first.
-fn signed(big_endian: &[u8]) -> Vec<u8> {
+pub(crate) fn signed(big_endian: &[u8]) -> Vec<u8> {
     let mut key = big_endian.to_vec();
     key[0] ^= 0x80;
     key

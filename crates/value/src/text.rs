@@ -1,4 +1,4 @@
-//! Character classes that PostgreSQL takes from the C library.
+//! Text: its encoding, its lower case, and the pieces that input functions share.
 
 use crate::Error;
 

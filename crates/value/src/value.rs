@@ -80,17 +80,12 @@ impl<'a> Value<'a> {
 
     /// A finite date, if it is in range.
     pub(crate) fn date(days: i64) -> Result<Self, Error> {
-        DATES
-            .contains(&days)
-            .then_some(Self::Date(days as i32))
-            .ok_or(Error::Range(Kind::Date))
+        DATES.contains(&days).then_some(Self::Date(days as i32)).ok_or(Error::Range(Kind::Date))
     }
 
     /// A finite timestamp, if it is in range.
     pub(crate) fn timestamp(kind: Kind, micros: i128) -> Result<Self, Error> {
-        let micros = i64::try_from(micros)
-            .ok()
-            .filter(|micros| TIMESTAMPS.contains(micros));
+        let micros = i64::try_from(micros).ok().filter(|micros| TIMESTAMPS.contains(micros));
         micros.map(Self::Timestamp).ok_or(Error::Range(kind))
     }
 

@@ -103,11 +103,7 @@ impl Parser<'_> {
     fn digits(&mut self) -> Result<(), Error> {
         let (digits, rest) = split_digits(self.rest);
         self.rest = rest;
-        if digits.is_empty() {
-            Err(SYNTAX)
-        } else {
-            Ok(())
-        }
+        if digits.is_empty() { Err(SYNTAX) } else { Ok(()) }
     }
 
     /// Reads a string from just after its opening quote.
@@ -144,9 +140,8 @@ impl Parser<'_> {
     }
 
     fn code_unit(&mut self) -> Result<u16, Error> {
-        (0..4).try_fold(0, |unit, _| {
-            Ok(unit << 4 | self.next()?.to_digit(16).ok_or(SYNTAX)? as u16)
-        })
+        (0..4)
+            .try_fold(0, |unit, _| Ok(unit << 4 | self.next()?.to_digit(16).ok_or(SYNTAX)? as u16))
     }
 
     fn next(&mut self) -> Result<char, Error> {
@@ -162,10 +157,7 @@ impl Parser<'_> {
     }
 
     fn eat(&mut self, token: &str) -> bool {
-        self.rest
-            .strip_prefix(token)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
     fn skip_space(&mut self) {

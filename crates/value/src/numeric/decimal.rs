@@ -22,11 +22,7 @@ impl Decimal {
         digits.truncate(last + 1);
         let zeros = digits.iter().take_while(|&&digit| digit == 0).count();
         digits.drain(..zeros);
-        Self {
-            negative,
-            digits,
-            point: point - zeros as i32,
-        }
+        Self { negative, digits, point: point - zeros as i32 }
     }
 
     pub(crate) fn is_zero(&self) -> bool {
@@ -65,25 +61,20 @@ impl Decimal {
             let powers = (4 * at..4 * at + 4).rev();
             powers.fold(0, |group, power| 10 * group + u16::from(self.digit(power)))
         };
-        let groups = (self.lowest_power().div_euclid(4)..=weight)
-            .rev()
-            .map(group);
+        let groups = (self.lowest_power().div_euclid(4)..=weight).rev().map(group);
         (weight, groups.collect())
     }
 
     /// The integer part, if it has at most 38 digits.
     pub(crate) fn to_integer(&self) -> Option<i128> {
         let sign = if self.negative { -1 } else { 1 };
-        let digits = (0..self.point)
-            .rev()
-            .map(|power| i128::from(self.digit(power)));
+        let digits = (0..self.point).rev().map(|power| i128::from(self.digit(power)));
         (self.point <= 38).then(|| sign * digits.fold(0, |sum, digit| 10 * sum + digit))
     }
 
     /// Keeps `scale` digits after the point, rounding towards zero.
     pub(crate) fn truncate(mut self, scale: u16) -> Self {
-        self.digits
-            .truncate((self.point + i32::from(scale)).max(0) as usize);
+        self.digits.truncate((self.point + i32::from(scale)).max(0) as usize);
         Self::new(self.negative, self.digits, self.point)
     }
 
@@ -94,16 +85,9 @@ impl Decimal {
     }
 
     pub(crate) fn add(&self, other: &Self) -> Self {
-        let (large, small) = if self.magnitude() < other.magnitude() {
-            (other, self)
-        } else {
-            (self, other)
-        };
-        let sign = if large.negative == small.negative {
-            1
-        } else {
-            -1
-        };
+        let (large, small) =
+            if self.magnitude() < other.magnitude() { (other, self) } else { (self, other) };
+        let sign = if large.negative == small.negative { 1 } else { -1 };
         let mut carry = 0;
         let mut digits: Vec<u8> = (large.lowest_power().min(small.lowest_power())..=large.point)
             .map(|power| {
@@ -120,16 +104,11 @@ impl Decimal {
     pub(crate) fn divide(&self, divisor: u64, scale: u16) -> Self {
         let count = (self.point + i32::from(scale) + 1).max(0) as usize;
         let mut remainder = 0;
-        let quotient = self
-            .digits
-            .iter()
-            .chain(iter::repeat(&0))
-            .take(count)
-            .map(|&digit| {
-                let dividend = 10 * remainder + u128::from(digit);
-                remainder = dividend % u128::from(divisor);
-                (dividend / u128::from(divisor)) as u8
-            });
+        let quotient = self.digits.iter().chain(iter::repeat(&0)).take(count).map(|&digit| {
+            let dividend = 10 * remainder + u128::from(digit);
+            remainder = dividend % u128::from(divisor);
+            (dividend / u128::from(divisor)) as u8
+        });
         Self::new(self.negative, quotient.collect(), self.point).round(scale)
     }
 
@@ -145,12 +124,8 @@ impl Decimal {
 
 impl From<i128> for Decimal {
     fn from(integer: i128) -> Self {
-        let digits: Vec<u8> = integer
-            .unsigned_abs()
-            .to_string()
-            .bytes()
-            .map(|digit| digit - b'0')
-            .collect();
+        let digits: Vec<u8> =
+            integer.unsigned_abs().to_string().bytes().map(|digit| digit - b'0').collect();
         let point = digits.len() as i32;
         Self::new(integer < 0, digits, point)
     }

@@ -1,0 +1,75 @@
+//! The session settings that change how values are read and printed.
+
+use crate::Error;
+use crate::text::trim;
+use crate::zone::Zone;
+
+/// A session's `TimeZone`, `DateStyle` and `bytea_output`; by default `UTC`, `ISO, MDY` and `hex`.
+///
+/// Floats always print in their shortest exact form, as with a positive `extra_float_digits`.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub(crate) zone: Zone,
+    pub(crate) style: DateStyle,
+    pub(crate) order: DateOrder,
+    pub(crate) escape_bytea: bool,
+}
+
+impl Settings {
+    /// Takes a setting as `SHOW` or a `ParameterStatus` message gives it, and ignores those that
+    /// have no bearing here.
+    ///
+    /// A time zone that is not known here is an error only once a value needs it.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        match name.to_ascii_lowercase().as_str() {
+            "timezone" => self.zone = Zone::from_setting(value),
+            "datestyle" => {
+                (self.style, self.order) = date_style(value).ok_or(Error::Setting("DateStyle"))?;
+            }
+            "bytea_output" => match value.to_ascii_lowercase().as_str() {
+                "hex" => self.escape_bytea = false,
+                "escape" => self.escape_bytea = true,
+                _ => return Err(Error::Setting("bytea_output")),
+            },
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum DateStyle {
+    #[default]
+    Iso,
+    Sql,
+    Postgres,
+    German,
+}
+
+/// How to read a date such as `01/02/03`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum DateOrder {
+    #[default]
+    Mdy,
+    Dmy,
+    Ymd,
+}
+
+fn date_style(value: &str) -> Option<(DateStyle, DateOrder)> {
+    let value = value.to_ascii_lowercase();
+    let (style, order) = value.split_once(',')?;
+    let style = match trim(style) {
+        "iso" => DateStyle::Iso,
+        "sql" => DateStyle::Sql,
+        "postgres" => DateStyle::Postgres,
+        "german" => DateStyle::German,
+        _ => return None,
+    };
+    let order = match trim(order) {
+        "mdy" => DateOrder::Mdy,
+        "dmy" => DateOrder::Dmy,
+        "ymd" => DateOrder::Ymd,
+        _ => return None,
+    };
+    Some((style, order))
+}
