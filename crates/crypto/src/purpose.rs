@@ -24,6 +24,12 @@ pub enum Purpose {
     Index,
     /// Seals manifests and pending batches; from an epoch.
     IndexRecords,
+    /// Hashes words into the order that an index's segments share; from the index's secret.
+    WordOrder,
+    /// Makes the labels of a segment's blocks; from the segment's key.
+    BlockLabels,
+    /// Seals a segment's blocks; from the segment's key.
+    BlockValues,
 }
 
 impl Purpose {
@@ -40,6 +46,9 @@ impl Purpose {
             Self::ColumnTags => "bsse/1/column-tags",
             Self::Index => "bsse/1/index",
             Self::IndexRecords => "bsse/1/index-records",
+            Self::WordOrder => "bsse/1/word-order",
+            Self::BlockLabels => "bsse/1/block-labels",
+            Self::BlockValues => "bsse/1/block-values",
         }
     }
 }

@@ -50,10 +50,7 @@ impl Analyzer {
         }
         let stemmer = language::stemmer(language)?;
         let turkic = stemmer == Some(Algorithm::Turkish);
-        Ok(Self {
-            stemmer,
-            folding: unicode::Folding { turkic, unaccent },
-        })
+        Ok(Self { stemmer, folding: unicode::Folding { turkic, unaccent } })
     }
 
     /// Whether [`stem`](Self::stem) ever changes a word.

@@ -1,4 +1,36 @@
 //! The encrypted search engine of bsse.
+//!
+//! An index is a manifest that names a few immutable segments, and the pending batches written
+//! since. All of it lies with an untrusted server, behind [`Store`]; the engine does no I/O and
+//! keeps nothing but caches. `docs/index-format.md` gives the formats and what the server sees.
 
 pub mod analysis;
 pub mod query;
+
+mod batch;
+mod bits;
+mod budget;
+mod buffer;
+mod cache;
+mod deletes;
+mod error;
+mod fetch;
+mod index;
+mod manifest;
+mod merge;
+mod record;
+mod search;
+mod segment;
+mod store;
+mod texts;
+mod writer;
+
+pub use budget::{Budget, Reservation};
+pub use error::Error;
+pub use index::{Engine, Index, Layout, State, Tuning};
+pub use merge::{MergeMode, Merged};
+pub use record::{Record, Sealer};
+pub use search::{Hit, Limit, Order, Scoring};
+pub use segment::BLOCK_SIZE;
+pub use store::{Id, Label, Store, StoreError};
+pub use writer::{Change, Row, Writer};

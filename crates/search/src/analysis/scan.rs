@@ -31,19 +31,10 @@ pub(super) fn words(text: &str, folding: Folding, mut each: impl FnMut(&str, Ran
             let lowered = &mut lowered[..length];
             lowered.copy_from_slice(&bytes[start..at]);
             lowered.make_ascii_lowercase();
-            each(
-                str::from_utf8(lowered).expect("the word is ASCII"),
-                start..at,
-            );
+            each(str::from_utf8(lowered).expect("the word is ASCII"), start..at);
         } else if length > 0 {
             // The separator comes along, as it may compose with a mark: `=` and a stroke are `≠`.
-            general(
-                text,
-                start.saturating_sub(1)..at,
-                folding,
-                &mut word,
-                &mut each,
-            );
+            general(text, start.saturating_sub(1)..at, folding, &mut word, &mut each);
         }
         at += 1;
     }
@@ -92,11 +83,7 @@ fn general(
                 flush(word, &span);
             }
             if class != Class::Separator {
-                span = if word.is_empty() {
-                    cluster.start
-                } else {
-                    span.start
-                }..cluster.end;
+                span = if word.is_empty() { cluster.start } else { span.start }..cluster.end;
                 word.push(c);
             }
             if class == Class::Unspaced {

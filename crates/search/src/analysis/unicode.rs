@@ -36,11 +36,7 @@ impl Folding {
     /// [`starts_cluster`] is false.
     pub fn fold(self, cluster: &str, mut each: impl FnMut(char)) {
         let mut emit = |c| {
-            if self.unaccent {
-                unaccent(c, &mut each)
-            } else {
-                each(c)
-            }
+            if self.unaccent { unaccent(c, &mut each) } else { each(c) }
         };
         let mut chars = cluster.chars();
         match (chars.next(), chars.next()) {
@@ -59,10 +55,7 @@ impl Folding {
         for _ in 0..2 {
             if self.turkic {
                 // The second spelling is what software that knows no Turkish lowers `İ` to.
-                text = text
-                    .replace("I\u{307}", "i")
-                    .replace("i\u{307}", "i")
-                    .replace('I', "ı");
+                text = text.replace("I\u{307}", "i").replace("i\u{307}", "i").replace('I', "ı");
             }
             text = case.fold_string(&text).nfkd().collect();
         }

@@ -1,0 +1,79 @@
+//! One bounded cache of opened data. Its keys name immutable things, so nothing goes stale.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync};
+
+use crate::Id;
+use crate::segment::{Address, Stream};
+
+/// What an entry holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Item {
+    Block(Address),
+    /// A whole stream of a segment, decoded.
+    Decoded {
+        segment: Id,
+        stream: Stream,
+    },
+    Manifest {
+        namespace: Id,
+        id: Id,
+    },
+    Batch {
+        namespace: Id,
+        id: Id,
+    },
+    /// The rows of a segment that the deletes of a batch, manifest or other segment name.
+    Located {
+        segment: Id,
+        deletes: Id,
+    },
+}
+
+pub(crate) struct Cache(sync::Cache<Item, Entry, ByBytes>);
+
+#[derive(Clone)]
+struct Entry {
+    value: Arc<dyn Any + Send + Sync>,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+struct ByBytes;
+
+impl Weighter<Item, Entry> for ByBytes {
+    fn weight(&self, _: &Item, entry: &Entry) -> u64 {
+        const BOOKKEEPING: usize = 192;
+        (entry.bytes + BOOKKEEPING) as u64
+    }
+}
+
+impl Cache {
+    pub fn new(bytes: usize) -> Self {
+        // An entry must fit in a shard, and a large segment's lengths take megabytes.
+        let options = OptionsBuilder::new()
+            .shards(1)
+            .estimated_items_capacity(bytes / 2048 + 1)
+            .weight_capacity(bytes as u64)
+            .build()
+            .expect("both capacities are set");
+        let hasher = DefaultHashBuilder::default();
+        Self(sync::Cache::with_options(options, ByBytes, hasher, Default::default()))
+    }
+
+    pub fn get<T: Any + Send + Sync>(&self, item: &Item) -> Option<Arc<T>> {
+        self.0.get(item)?.value.downcast().ok()
+    }
+
+    pub fn contains(&self, item: &Item) -> bool {
+        self.0.contains_key(item)
+    }
+
+    /// Offers a value of about `bytes` to the cache, and hands it back.
+    pub fn put<T: Any + Send + Sync>(&self, item: Item, value: Arc<T>, bytes: usize) -> Arc<T> {
+        self.0.insert(item, Entry { value: value.clone(), bytes });
+        value
+    }
+}

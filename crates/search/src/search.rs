@@ -1,0 +1,164 @@
+//! Searching: match every part of the index, count what scores need, score, and rank.
+
+mod lists;
+mod pending;
+mod phrase;
+mod plan;
+mod rank;
+mod score;
+mod stored;
+
+use crate::deletes::Unmatched;
+use crate::error::Result;
+use crate::fetch::Fetcher;
+use crate::index::WordOrder;
+use crate::manifest::Manifest;
+use crate::query::{Query, Sort};
+use crate::segment::{Fences, Lengths};
+use crate::store::Link;
+use crate::{Index, Reservation, State, Store};
+use pending::Pending;
+use plan::Plan;
+use score::Statistics;
+use stored::Stored;
+
+/// The order of hits. Ties go by the bytes of the keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// By key alone, without scores.
+    Key,
+    /// The best score first.
+    Score(Scoring),
+    /// By a filter column, NULLs last, with scores if a formula is given.
+    Sort(Sort, Option<Scoring>),
+}
+
+/// A formula for scores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scoring {
+    /// Okapi BM25 with k₁ = 1.2 and b = 0.75.
+    Bm25,
+    /// `tf · ln(N/df)`.
+    TfIdf,
+}
+
+/// How many hits a search returns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Limit {
+    /// Every match.
+    All,
+    /// This many at most.
+    First(usize),
+    /// This many, and all that tie with the last on the score or the sort value. Under
+    /// [`Order::Key`] all matches tie.
+    FirstWithTies(usize),
+}
+
+/// A row that matches.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Hit {
+    /// The row's key.
+    pub key: Vec<u8>,
+    /// Zero if the order asks for none.
+    pub score: f64,
+    /// Counts from zero, and is equal for hits with an equal score or sort value.
+    pub tie: u32,
+}
+
+impl Index<'_> {
+    /// The rows that match. `order` alone sets their order; `query.sort` is the caller's to heed.
+    pub fn search(
+        &self,
+        store: &mut dyn Store,
+        state: &State,
+        query: &Query,
+        order: Order,
+        limit: Limit,
+    ) -> Result<Vec<Hit>> {
+        self.with_matches(store, state, query, Some(order), |matches| {
+            rank::hits(matches, order, limit)
+        })
+    }
+
+    /// The number of rows that match.
+    pub fn count(&self, store: &mut dyn Store, state: &State, query: &Query) -> Result<u64> {
+        self.with_matches(store, state, query, None, |matches| Ok(matches.count() as u64))
+    }
+
+    /// Finds the matches and hands them to `finish`. A count has no `order`.
+    fn with_matches<T>(
+        &self,
+        store: &mut dyn Store,
+        state: &State,
+        query: &Query,
+        order: Option<Order>,
+        finish: impl FnOnce(Matches) -> Result<T>,
+    ) -> Result<T> {
+        state.check()?;
+        let (link, word_order) = (Link::new(store), WordOrder::new(self));
+        let plan = Plan::new(self.layout, &word_order, &query.root, order)?;
+        let namespace = word_order.namespace();
+        let manifest = Manifest::load(self, namespace, &link, state.manifest)?;
+
+        // Bytes for each row: a length and a score, and a bit in each of a few sets.
+        let row_bytes = plan.depth.div_ceil(8) + if plan.scoring.is_some() { 12 } else { 0 };
+        let bytes = manifest.rows() * row_bytes + state.pending.len() * Pending::BATCH_BYTES;
+        let mut memory = self.engine.budget().reserve(Fetcher::bytes(self.engine) + bytes);
+
+        let mut pending =
+            Pending::search(self, &word_order, namespace, &link, state.pending, &plan)?;
+        let announced = pending.announced();
+        let mut parts = manifest.parts_with(&announced)?;
+        let announced_rows: usize = announced.iter().map(|segment| segment.rows() as usize).sum();
+        memory.grow(announced_rows * row_bytes + pending.unforeseen_bytes());
+        let fetcher = Fetcher::new(self.engine, &link, &parts);
+        let mut unmatched =
+            Unmatched::after_applying(&fetcher, &manifest, pending.deletes(), &mut parts)?;
+        pending.delete(&mut unmatched);
+        parts.retain(|part| part.live_rows > 0);
+
+        // Whatever round trip comes first brings along what scoring and naming the hits will need.
+        for part in &parts {
+            if plan.scoring.is_some() {
+                fetcher.plan_decoded::<Lengths>(&part.segment);
+            }
+            if order.is_some() {
+                fetcher.plan_decoded::<Fences<true>>(&part.segment);
+            }
+        }
+        let lists = lists::look_up(self, &word_order, &fetcher, &plan, &parts, &mut memory)?;
+        let postings = lists.iter().map(|lists| lists.scored_postings(&plan)).sum::<u64>();
+        let keep = postings <= self.engine.tuning.kept_postings as u64;
+        memory.grow(if keep { 8 * postings as usize } else { 0 });
+
+        let mut stored: Vec<Stored> = parts
+            .iter()
+            .zip(lists)
+            .map(|(part, lists)| Stored::new(&plan, &fetcher, part, lists))
+            .collect();
+        stored.iter().for_each(Stored::plan_reads);
+        let mut statistics = Statistics::default();
+        pending.count_into(&mut statistics);
+        for segment in &mut stored {
+            segment.find_matches(&mut statistics, keep)?;
+        }
+        finish(Matches { fetcher: &fetcher, plan: &plan, stored, pending, statistics, memory })
+    }
+}
+
+/// The rows that match, before they are scored and ranked.
+struct Matches<'a, 's> {
+    fetcher: &'a Fetcher<'a, 's>,
+    plan: &'a Plan<'a>,
+    stored: Vec<Stored<'a, 's>>,
+    pending: Pending,
+    statistics: Statistics,
+    memory: Reservation<'a>,
+}
+
+impl Matches<'_, '_> {
+    fn count(&self) -> usize {
+        let stored = self.stored.iter().map(|segment| segment.matches.count() as usize);
+        stored.sum::<usize>() + self.pending.matches().count()
+    }
+}

@@ -1,0 +1,125 @@
+//! Looks up the terms of a query in the dictionaries of all segments together.
+
+use std::sync::Arc;
+
+use super::plan::Plan;
+use crate::error::{Error, MALFORMED, Result};
+use crate::fetch::Fetcher;
+use crate::index::{Hash, WordOrder};
+use crate::manifest::Part;
+use crate::segment::{Entry, Fences, Page, PageFences, Segment, SortedReader};
+use crate::{Index, Reservation};
+
+/// The lists that one segment has for each term of a plan.
+pub(super) struct Lists(pub Vec<TermLists>);
+
+pub(super) struct TermLists {
+    /// Of the term's stems. Those that the segment lacks are left out.
+    pub stems: Vec<Entry>,
+    /// Of the words with the term's prefix, in byte order.
+    pub words: Vec<Entry>,
+}
+
+/// Takes two round trips if cold, for the fences and the pages, and a third for prefixes.
+pub(super) fn look_up(
+    index: &Index,
+    order: &WordOrder,
+    fetcher: &Fetcher,
+    plan: &Plan,
+    parts: &[Part],
+    memory: &mut Reservation,
+) -> Result<Vec<Lists>> {
+    if plan.terms.is_empty() {
+        return Ok(parts.iter().map(|_| Lists(Vec::new())).collect());
+    }
+    let segments: Vec<&Segment> = parts.iter().map(|part| &*part.segment).collect();
+    segments.iter().for_each(|segment| fetcher.plan_decoded::<PageFences>(segment));
+    let expansions = expand(index, order, fetcher, plan, &segments)?;
+    let words: usize = expansions.iter().flatten().map(Vec::len).sum();
+    memory.grow(words * 4 * size_of::<Entry>());
+
+    let fences = segments.iter().map(|segment| fetcher.decoded(segment));
+    let fences = fences.collect::<Result<Vec<Arc<PageFences>>>>()?;
+    let each_segment = || segments.iter().zip(&fences).zip(&expansions);
+    for ((segment, fences), expansions) in each_segment() {
+        for (term, words) in plan.terms.iter().zip(expansions) {
+            let pages = term.hashes.iter().chain(words).filter_map(|&hash| fences.page_of(hash));
+            pages.for_each(|page| fetcher.plan(Page::span(segment, page)));
+        }
+    }
+    let lists = each_segment().map(|((segment, fences), expansions)| {
+        let find = |&hash: &Hash| {
+            let page = fences.page_of(hash)?;
+            Page::open(fetcher, segment, page).and_then(|page| page.find(hash)).transpose()
+        };
+        let terms = plan.terms.iter().zip(expansions).map(|(term, words)| {
+            Ok(TermLists {
+                stems: term.hashes.iter().filter_map(find).collect::<Result<_>>()?,
+                words: words
+                    .iter()
+                    .map(|word| find(word).ok_or(MALFORMED)?)
+                    .collect::<Result<_>>()?,
+            })
+        });
+        terms.collect::<Result<_>>().map(Lists)
+    });
+    lists.collect()
+}
+
+/// For each segment and term, the hashes of the words with the term's prefix.
+fn expand(
+    index: &Index,
+    order: &WordOrder,
+    fetcher: &Fetcher,
+    plan: &Plan,
+    segments: &[&Segment],
+) -> Result<Vec<Vec<Vec<Hash>>>> {
+    let mut expansions = vec![vec![Vec::new(); plan.terms.len()]; segments.len()];
+    let prefixes = plan.terms.iter().enumerate();
+    let prefixes: Vec<_> =
+        prefixes.filter_map(|(n, term)| Some((n, term.prefix?.as_bytes()))).collect();
+    if prefixes.is_empty() {
+        return Ok(expansions);
+    }
+    segments.iter().for_each(|segment| fetcher.plan_decoded::<Fences<false>>(segment));
+    let fences = segments.iter().map(|segment| fetcher.decoded(segment));
+    let fences = fences.collect::<Result<Vec<Arc<Fences<false>>>>>()?;
+    for (segment, fences) in segments.iter().zip(&fences) {
+        for (_, prefix) in &prefixes {
+            fetcher.plan(fences.span(segment, fences.with_prefix(prefix)));
+        }
+    }
+
+    let (limit, mut word) = (index.engine.tuning.prefix_words, Vec::new());
+    for ((segment, fences), expansions) in segments.iter().zip(&fences).zip(&mut expansions) {
+        let mut count = 0;
+        for &(n, prefix) in &prefixes {
+            let mut words =
+                SortedReader::chunks(fetcher, segment, fences, fences.with_prefix(prefix));
+            while words.word(&mut word)? {
+                if word.starts_with(prefix) {
+                    expansions[n].push(order.word(&word));
+                    count += 1;
+                }
+                if count > limit {
+                    return Err(Error::Limit(format!(
+                        "the prefixes of a query may stand for at most {limit} words; make them longer"
+                    )));
+                }
+            }
+        }
+    }
+    Ok(expansions)
+}
+
+impl Lists {
+    /// No fewer than the rows that hold each scored unit, summed.
+    pub fn scored_postings(&self, plan: &Plan) -> u64 {
+        let scored = plan.terms.iter().zip(&self.0).filter(|(term, _)| term.is_scored);
+        let postings = scored.map(|(_, TermLists { stems, words })| {
+            let rarest = stems.iter().map(|entry| entry.size).min();
+            rarest.unwrap_or_else(|| words.iter().map(|entry| entry.size).sum())
+        });
+        postings.sum()
+    }
+}
