@@ -6,6 +6,8 @@
 
 mod language;
 mod scan;
+#[cfg(test)]
+mod tests;
 mod unaccent;
 pub(crate) mod unicode;
 
@@ -50,6 +52,8 @@ impl Analyzer {
         }
         let stemmer = language::stemmer(language)?;
         let turkic = stemmer == Some(Algorithm::Turkish);
+        // Greek capitals carry no accents. The stemmer drops most, but not those of short words.
+        let unaccent = unaccent || stemmer == Some(Algorithm::Greek);
         Ok(Self { stemmer, folding: unicode::Folding { turkic, unaccent } })
     }
 

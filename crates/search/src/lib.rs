@@ -5,6 +5,7 @@
 //! keeps nothing but caches. `docs/index-format.md` gives the formats and what the server sees.
 
 pub mod analysis;
+pub mod headline;
 pub mod query;
 
 mod batch;

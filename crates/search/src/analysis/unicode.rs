@@ -89,7 +89,11 @@ pub(crate) fn class(c: char) -> Class {
     }
 }
 
-pub(crate) fn category(c: char) -> GeneralCategory {
+pub(crate) fn is_mark(c: char) -> bool {
+    GeneralCategoryGroup::Mark.contains(category(c))
+}
+
+fn category(c: char) -> GeneralCategory {
     CodePointMapData::new().get(c)
 }
 
