@@ -153,3 +153,46 @@ impl Accumulator {
         (self.count > 0).then(compute).transpose()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn no_values_give_null() {
+        let empty = Accumulator::new(Kind::Numeric).unwrap();
+        assert_eq!((empty.sum(), empty.avg()), (Ok(None), Ok(None)));
+    }
+
+    #[test]
+    fn kinds_do_not_mix() {
+        let mut narrow = Accumulator::new(Kind::Int4).unwrap();
+        let wide = Accumulator::new(Kind::Int8).unwrap();
+        assert_eq!(narrow.merge(&wide), Err(Error::NoCast(Kind::Int8, Kind::Int4)));
+        assert_eq!(narrow.add(&[0; 8]), Err(Error::Malformed(Kind::Int4)));
+    }
+
+    #[test]
+    fn a_damaged_state_is_refused_or_usable() {
+        for kind in [Kind::Int4, Kind::Int8, Kind::Numeric, Kind::Float8] {
+            let plain = kind.parse("-1205", &Settings::default()).unwrap();
+            let mut sound = Accumulator::new(kind).unwrap();
+            sound.add(&plain).unwrap();
+            let bytes = sound.to_bytes();
+            for (at, byte) in
+                (0..bytes.len()).flat_map(|at| [0, 2, 0x7F, 0x80, 0xFF].map(|byte| (at, byte)))
+            {
+                let mut damaged = bytes.clone();
+                damaged[at] = byte;
+                let Some(mut state) = Accumulator::from_bytes(&damaged) else { continue };
+                assert_eq!(damaged[0], VERSION);
+                let doubled = state.merge(&state.clone());
+                let results = [state.sum(), state.avg()].map(|result| result.map(drop));
+                for error in results.into_iter().chain([doubled]).filter_map(Result::err) {
+                    assert_eq!(error.sqlstate(), "22003");
+                }
+            }
+        }
+    }
+}

@@ -61,7 +61,7 @@ impl Moment {
 
 /// Reads a `date`, `timestamp` or `timestamptz`, ignoring the parts that the type has no use for.
 pub(crate) fn parse(kind: Kind, text: &str, settings: &Settings) -> Result<Value<'static>, Error> {
-    match (Literal::parse(kind, text, Some(settings.order))?, kind) {
+    match (Literal::parse(kind, text, Some(settings))?, kind) {
         (Literal::NegativeInfinity, Kind::Date) => Ok(Value::Date(i32::MIN)),
         (Literal::Infinity, Kind::Date) => Ok(Value::Date(i32::MAX)),
         (Literal::NegativeInfinity, _) => Ok(Value::Timestamp(i64::MIN)),

@@ -17,9 +17,10 @@ impl Kind {
     /// The sort keys that a filter's literal stands for: one key, or a whole day's for a bare date
     /// on a timestamp column.
     ///
-    /// No setting has a say. Times without a zone are UTC, and a date such as `01/02/2001` is
-    /// refused. A literal that lies between the column's values, such as 1.5 among integers or
-    /// noon among dates, gets a key between theirs, so that every comparison comes out right.
+    /// No setting has a say. Times without a zone are UTC; a date such as `01/02/2001` and a zone
+    /// such as `Europe/Oslo` are refused. A literal that lies between the column's values, such as
+    /// 1.5 among integers or noon among dates, gets a key between theirs, so that every comparison
+    /// comes out right.
     pub fn filter_span(self, literal: &str) -> Result<Span, Error> {
         let key = match self {
             Self::Int2 | Self::Int4 | Self::Int8 => self.integer_key(literal)?,
@@ -93,4 +94,23 @@ fn floor(number: &Decimal) -> Option<i64> {
 fn just_above(mut key: Vec<u8>) -> Vec<u8> {
     key.push(0x80);
     key
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_date_is_its_whole_day() {
+        let key = |literal| Kind::Timestamptz.literal_key(literal).unwrap();
+        let day = (Included(key("2001-05-14 00:00Z")), Excluded(key("2001-05-15 00:00Z")));
+        assert_eq!(Kind::Timestamptz.filter_span("2001-05-14"), Ok(day));
+    }
+
+    #[test]
+    fn nothing_depends_on_a_setting_or_on_zone_data() {
+        let kind = Kind::Timestamptz;
+        assert_eq!(kind.filter_span("01/02/2001"), Err(Error::Syntax(kind)));
+        assert_eq!(kind.filter_span("2001-05-14 09:00 Europe/Oslo"), Err(Error::UnknownZone));
+    }
 }

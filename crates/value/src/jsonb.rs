@@ -131,3 +131,20 @@ fn quote(string: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     }
     f.write_char('"')
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_deepest_document_fits_a_thread_stack() {
+        for (open, close) in [("[", "]"), ("{\"a\": ", "}")] {
+            let nested = |depth| format!("\u{1}{}0{}", open.repeat(depth), close.repeat(depth));
+            let deepest = nested(MAX_DEPTH).into_bytes();
+            assert!(Kind::Jsonb.sort_key(&deepest).is_ok());
+            assert_eq!(Kind::Jsonb.receive(&deepest), Ok(deepest));
+            let deeper = nested(MAX_DEPTH + 1).into_bytes();
+            assert_eq!(Kind::Jsonb.receive(&deeper), Err(Error::JsonDepth));
+        }
+    }
+}

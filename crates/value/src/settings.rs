@@ -73,3 +73,19 @@ fn date_style(value: &str) -> Option<(DateStyle, DateOrder)> {
     };
     Some((style, order))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Kind;
+
+    #[test]
+    fn an_unknown_zone_fails_only_the_values_that_need_it() {
+        let mut settings = Settings::default();
+        settings.set("TimeZone", "Mars/Olympus").unwrap();
+        let parse = |literal| Kind::Timestamptz.parse(literal, &settings);
+        assert_eq!(parse("2000-01-01 00:00Z"), Ok(vec![0; 8]));
+        assert_eq!(parse("2000-01-01 00:00"), Err(Error::UnknownZone));
+        assert_eq!(Kind::Timestamptz.print(&[0; 8], &settings), Err(Error::UnknownZone));
+    }
+}

@@ -16,19 +16,20 @@ use crate::calendar::{Civil, DAY, HOUR, MINUTE, SECOND};
 use crate::settings::DateOrder;
 use crate::text::{is_space, split_digits, trim};
 use crate::zone::Zone;
-use crate::{Error, Kind};
+use crate::{Error, Kind, Settings};
 
 /// Safely within the buffer that PostgreSQL parses in.
 const MAX_LEN: usize = 100;
 
 impl Literal {
-    /// With no `order`, a date in numbers must begin with its full year.
-    pub(crate) fn parse(kind: Kind, text: &str, order: Option<DateOrder>) -> Result<Self, Error> {
+    /// Outside a session, a date in numbers must begin with its full year, and no zone is looked
+    /// up by name: the text alone decides.
+    pub(crate) fn parse(kind: Kind, text: &str, session: Option<&Settings>) -> Result<Self, Error> {
         let moment = match lower_case(kind, text)?.as_str() {
             "infinity" => return Ok(Self::Infinity),
             "-infinity" => return Ok(Self::NegativeInfinity),
-            "epoch" => Parser { kind, rest: "1970-01-01 00:00z" }.moment(order),
-            rest => Parser { kind, rest }.moment(order),
+            "epoch" => Parser { kind, rest: "1970-01-01 00:00z" }.moment(session),
+            rest => Parser { kind, rest }.moment(session),
         };
         moment.map(Self::Finite)
     }
@@ -61,7 +62,8 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    fn moment(mut self, order: Option<DateOrder>) -> Result<Moment, Error> {
+    fn moment(mut self, session: Option<&Settings>) -> Result<Moment, Error> {
+        let order = session.map(|settings| settings.order);
         let (date, mut clock) = if let Some(date) = self.attempt(|p| p.date_in_numbers(order)) {
             (date, self.eat("t").then(|| self.clock_after_t()).transpose()?)
         } else if let Some(date) = self.attempt(Self::date_with_hyphens) {
@@ -74,7 +76,7 @@ impl<'a> Parser<'a> {
             clock = self.at_clock().then(|| self.clock()).transpose()?;
         }
         let era = self.era();
-        let zone = self.zone()?;
+        let zone = self.zone(session.is_some())?;
         let before_christ = era.or_else(|| self.era()).unwrap_or(false);
         self.end()?;
         Ok(Moment { days: self.days(&date, before_christ)?, clock, zone })
@@ -211,7 +213,7 @@ impl<'a> Parser<'a> {
         self.eat(":").then(|| self.number(1..=2).ok_or(self.syntax())).transpose()
     }
 
-    fn zone(&mut self) -> Result<Option<Zone>, Error> {
+    fn zone(&mut self, look_up_names: bool) -> Result<Option<Zone>, Error> {
         self.skip_space();
         if self.eat("+") {
             return Ok(Some(Zone::fixed(self.offset()?)));
@@ -222,7 +224,7 @@ impl<'a> Parser<'a> {
         }
         let name = self.token();
         if name.contains('/') && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            Zone::named(name).map(Some).ok_or(Error::UnknownZone)
+            look_up_names.then(|| Zone::named(name)).flatten().map(Some).ok_or(Error::UnknownZone)
         } else {
             Zone::abbreviated(name).map(Some).ok_or(self.syntax())
         }
