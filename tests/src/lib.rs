@@ -15,6 +15,7 @@
 mod cluster;
 pub mod data;
 mod database;
+pub mod literals;
 mod session;
 
 use std::path::Path;

@@ -1,0 +1,5 @@
+//! `bsse_value` against stock PostgreSQL.
+
+mod io;
+mod operators;
+mod oracle;
