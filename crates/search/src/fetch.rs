@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::cache::{Cache, Item};
 use crate::error::{MALFORMED, Result};
@@ -56,7 +56,9 @@ impl<'a, 's> Fetcher<'a, 's> {
 
     /// Announces a read. Reads should follow in about the order of their announcements.
     pub fn plan(&self, span: Span) {
-        self.plan.borrow_mut().push_back(span.extent());
+        if span.size > 0 {
+            self.plan.borrow_mut().push_back(span.extent());
+        }
     }
 
     /// Announces a call of [`Fetcher::decoded`].
@@ -89,7 +91,7 @@ impl<'a, 's> Fetcher<'a, 's> {
         };
 
         // The plan leaves a quarter of the window to the lists of a phrase, which move in step.
-        let mut wanted = vec![needed.first];
+        let mut wanted = HashSet::from_iter([needed.first]);
         let ahead = room.min(self.window / 8).saturating_sub(1);
         wanted.extend(needed.skip(1).take(ahead).filter(is_absent));
         while wanted.len() + self.window / 4 < room
@@ -101,6 +103,7 @@ impl<'a, 's> Fetcher<'a, 's> {
             }
         }
 
+        let wanted: Vec<Address> = wanted.into_iter().collect();
         let mut ciphers = self.ciphers.borrow_mut();
         for segment in &self.segments {
             if !ciphers.contains_key(&segment.id) && wanted.iter().any(|a| a.segment == segment.id)

@@ -95,7 +95,7 @@ impl Tuning {
             run_blocks: 256,
             window_blocks: 1024,
             kept_postings: 1 << 19,
-            prefix_words: 500_000,
+            prefix_words: 250_000,
         }
     }
 }

@@ -120,7 +120,7 @@ fn nonce(label: &Label) -> [u8; 12] {
     std::array::from_fn(|i| label[i])
 }
 
-/// Reads blocks in one round trip, in label order, and hands `each` the authentic contents.
+/// Reads distinct blocks in one round trip, in label order, and hands `each` what they hold.
 pub(crate) fn open_run(
     link: &Link,
     ciphers: &mut HashMap<Id, Cipher>,
@@ -133,7 +133,6 @@ pub(crate) fn open_run(
         run.push((cipher.label(address.name, address.counter), address));
     }
     run.sort_unstable_by_key(|(label, _)| *label);
-    run.dedup_by_key(|(label, _)| *label);
     let labels: Vec<Label> = run.iter().map(|(label, _)| *label).collect();
     for ((label, address), sealed) in run.into_iter().zip(link.blocks(&labels)?) {
         let block =

@@ -1,0 +1,9 @@
+//! The engine against the oracle, against a damaged store, and as the server sees it.
+
+mod answers;
+mod corpus;
+mod damage;
+mod harness;
+mod mail;
+mod privacy;
+mod traffic;
