@@ -67,12 +67,11 @@ impl Bits {
 
     /// A function that gives a member its place among the members.
     pub fn places(&self) -> impl Fn(u32) -> Option<usize> {
-        let mut count = 0;
-        let mut before = Vec::with_capacity(self.words.len());
-        before.extend(self.words.iter().map(|word| {
+        let (mut before, mut count) = (vec![0; self.words.len()], 0);
+        for (before, word) in before.iter_mut().zip(&self.words).filter(|(_, word)| **word != 0) {
+            *before = count;
             count += word.count_ones();
-            count - word.count_ones()
-        }));
+        }
         move |n| {
             let at = n as usize / 64;
             let through = self.words[at] << (63 - n % 64);

@@ -33,8 +33,12 @@ pub(crate) struct Fetcher<'a, 's> {
 
 struct Held {
     block: Block,
-    was_read: bool,
+    /// How many more fetches the block waits to be read. None once it has been.
+    patience: u8,
 }
+
+/// A block that waits this long was planned in vain, and must not take up the window for good.
+const PATIENCE: u8 = 32;
 
 impl<'a, 's> Fetcher<'a, 's> {
     pub fn new(engine: &'a Engine, link: &'a Link<'s>, parts: &[Part]) -> Self {
@@ -83,7 +87,10 @@ impl<'a, 's> Fetcher<'a, 's> {
     fn fetch(&self, needed: Extent) -> Result<()> {
         let (mut plan, mut held) = (self.plan.borrow_mut(), self.held.borrow_mut());
         if held.len() > self.window / 2 {
-            held.retain(|_, held| !held.was_read);
+            held.retain(|_, held| {
+                held.patience = held.patience.saturating_sub(1);
+                held.patience > 0
+            });
         }
         let room = self.window.saturating_sub(held.len());
         let is_absent = |address: &Address| {
@@ -113,14 +120,14 @@ impl<'a, 's> Fetcher<'a, 's> {
         }
         open_run(self.link, &mut ciphers, &wanted, |address, block| {
             let block = self.cache.put(Item::Block(address), block, BLOCK_SIZE);
-            held.insert(address, Held { block, was_read: false });
+            held.insert(address, Held { block, patience: PATIENCE });
         })
     }
 
     fn held(&self, address: &Address) -> Option<Block> {
         let mut held = self.held.borrow_mut();
         let held = held.get_mut(address)?;
-        held.was_read = true;
+        held.patience = 0;
         Some(held.block.clone())
     }
 }

@@ -14,7 +14,6 @@ use crate::fetch::Fetcher;
 use crate::index::WordOrder;
 use crate::manifest::Manifest;
 use crate::query::{Query, Sort};
-use crate::segment::{Fences, Lengths};
 use crate::store::Link;
 use crate::{Index, Reservation, State, Store};
 use pending::Pending;
@@ -117,15 +116,7 @@ impl Index<'_> {
         pending.delete(&mut unmatched);
         parts.retain(|part| part.live_rows > 0);
 
-        // Whatever round trip comes first brings along what scoring and naming the hits will need.
-        for part in &parts {
-            if plan.scoring.is_some() {
-                fetcher.plan_decoded::<Lengths>(&part.segment);
-            }
-            if order.is_some() {
-                fetcher.plan_decoded::<Fences<true>>(&part.segment);
-            }
-        }
+        lists::load_tables(&fetcher, &plan, &parts, order.is_some())?;
         let lists = lists::look_up(self, &word_order, &fetcher, &plan, &parts, &mut memory)?;
         let postings = lists.iter().map(|lists| lists.scored_postings(&plan)).sum::<u64>();
         let keep = postings <= self.engine.tuning.kept_postings as u64;
@@ -136,7 +127,8 @@ impl Index<'_> {
             .zip(lists)
             .map(|(part, lists)| Stored::new(&plan, &fetcher, part, lists))
             .collect();
-        stored.iter().for_each(Stored::plan_reads);
+        stored.iter().for_each(Stored::plan_matching);
+        stored.iter().for_each(Stored::plan_sorting);
         let mut statistics = Statistics::default();
         pending.count_into(&mut statistics);
         for segment in &mut stored {

@@ -7,7 +7,7 @@ use crate::error::{Error, MALFORMED, Result};
 use crate::fetch::Fetcher;
 use crate::index::{Hash, WordOrder};
 use crate::manifest::Part;
-use crate::segment::{Entry, Fences, Page, PageFences, Segment, SortedReader};
+use crate::segment::{Entry, Fences, Lengths, Page, PageFences, Segment, SortedReader};
 use crate::{Index, Reservation};
 
 /// The lists that one segment has for each term of a plan.
@@ -20,7 +20,32 @@ pub(super) struct TermLists {
     pub words: Vec<Entry>,
 }
 
-/// Takes two round trips if cold, for the fences and the pages, and a third for prefixes.
+/// Caches, in one round trip, the small tables that every later step of a search starts from.
+pub(super) fn load_tables(
+    fetcher: &Fetcher,
+    plan: &Plan,
+    parts: &[Part],
+    names_hits: bool,
+) -> Result<()> {
+    let has_prefixes = plan.terms.iter().any(|term| term.prefix.is_some());
+    let segments = |needed: bool| parts.iter().filter(move |_| needed).map(|part| &*part.segment);
+    let (scored, named) = (segments(plan.scoring.is_some()), segments(names_hits));
+    scored.clone().for_each(|segment| fetcher.plan_decoded::<Lengths>(segment));
+    named.clone().for_each(|segment| fetcher.plan_decoded::<Fences<true>>(segment));
+    segments(!plan.terms.is_empty())
+        .for_each(|segment| fetcher.plan_decoded::<PageFences>(segment));
+    segments(has_prefixes).for_each(|segment| fetcher.plan_decoded::<Fences<false>>(segment));
+    // Lengths and row fences are needed last. Until they are read they would take up the fetcher's window.
+    for segment in scored {
+        fetcher.decoded::<Lengths>(segment)?;
+    }
+    for segment in named {
+        fetcher.decoded::<Fences<true>>(segment)?;
+    }
+    Ok(())
+}
+
+/// If cold, takes a round trip for the dictionary pages, and one before it for prefixes.
 pub(super) fn look_up(
     index: &Index,
     order: &WordOrder,
@@ -33,13 +58,12 @@ pub(super) fn look_up(
         return Ok(parts.iter().map(|_| Lists(Vec::new())).collect());
     }
     let segments: Vec<&Segment> = parts.iter().map(|part| &*part.segment).collect();
-    segments.iter().for_each(|segment| fetcher.plan_decoded::<PageFences>(segment));
+    let fences = segments.iter().map(|segment| fetcher.decoded(segment));
+    let fences = fences.collect::<Result<Vec<Arc<PageFences>>>>()?;
     let expansions = expand(index, order, fetcher, plan, &segments)?;
     let words: usize = expansions.iter().flatten().map(Vec::len).sum();
     memory.grow(words * 4 * size_of::<Entry>());
 
-    let fences = segments.iter().map(|segment| fetcher.decoded(segment));
-    let fences = fences.collect::<Result<Vec<Arc<PageFences>>>>()?;
     let each_segment = || segments.iter().zip(&fences).zip(&expansions);
     for ((segment, fences), expansions) in each_segment() {
         for (term, words) in plan.terms.iter().zip(expansions) {
@@ -81,7 +105,6 @@ fn expand(
     if prefixes.is_empty() {
         return Ok(expansions);
     }
-    segments.iter().for_each(|segment| fetcher.plan_decoded::<Fences<false>>(segment));
     let fences = segments.iter().map(|segment| fetcher.decoded(segment));
     let fences = fences.collect::<Result<Vec<Arc<Fences<false>>>>>()?;
     for (segment, fences) in segments.iter().zip(&fences) {

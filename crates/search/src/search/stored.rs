@@ -10,7 +10,7 @@ use crate::bits::Bits;
 use crate::error::Result;
 use crate::fetch::Fetcher;
 use crate::manifest::Part;
-use crate::segment::{Entry, Lengths, Positions, Postings, Reader, Source, Stream};
+use crate::segment::{Entry, Lengths, Positions, Postings, Reader, Source, Span, Stream};
 
 /// A search of one segment.
 pub(super) struct Stored<'a, 's> {
@@ -35,13 +35,15 @@ impl<'a, 's> Stored<'a, 's> {
         Self { part, matches: Bits::none(0), plan, fetcher, lists, kept: None }
     }
 
-    /// Announces every list and column that the search reads.
-    pub fn plan_reads(&self) {
+    /// Announces every list and column that matching reads.
+    pub fn plan_matching(&self) {
         (0..self.plan.terms.len()).for_each(|term| self.plan_term(term));
-        let filters = self.plan.filters.iter().map(|filter| filter.column);
-        for filter in filters.chain(self.plan.sort.map(|sort| sort.filter)) {
-            self.fetcher.plan(self.part.segment.span(Stream::Filter(filter as u32)));
-        }
+        self.plan.filters.iter().for_each(|filter| self.fetcher.plan(self.column(filter.column)));
+    }
+
+    /// Announces the column that ranking reads, once all segments are matched.
+    pub fn plan_sorting(&self) {
+        self.plan.sort.iter().for_each(|sort| self.fetcher.plan(self.column(sort.filter)));
     }
 
     /// Finds the matches, and adds this segment's counts to `statistics`.
@@ -90,12 +92,15 @@ impl<'a, 's> Stored<'a, 's> {
 
     /// Reads a whole filter column, and shows `each` every row's value.
     pub fn scan(&self, filter: usize, mut each: impl FnMut(u32, Option<&[u8]>)) -> Result<()> {
-        let span = self.part.segment.span(Stream::Filter(filter as u32));
-        let (mut values, mut buffer) = (Reader::new(self.fetcher, span), Vec::new());
+        let (mut values, mut buffer) = (Reader::new(self.fetcher, self.column(filter)), Vec::new());
         for row in 0..self.part.segment.rows() {
             each(row, values.value(&mut buffer)?);
         }
         Ok(())
+    }
+
+    fn column(&self, filter: usize) -> Span {
+        self.part.segment.span(Stream::Filter(filter as u32))
     }
 
     fn plan_term(&self, term: usize) {

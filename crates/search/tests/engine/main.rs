@@ -3,6 +3,7 @@
 mod answers;
 mod corpus;
 mod damage;
+mod format;
 mod harness;
 mod mail;
 mod privacy;

@@ -174,3 +174,17 @@ fn a_cold_search_takes_few_round_trips_and_a_warm_one_none() {
     world.server.pending.retain(|id| id[0] % 2 == 0);
     assert_eq!(trips(&mut world, "r* OR the'p*"), 0);
 }
+
+#[test]
+fn what_a_search_needs_late_does_not_block_its_window() {
+    let tuning = Tuning { window_blocks: 32, buffer_bytes: 8 << 20, ..Tuning::for_memory(MEMORY) };
+    let mut world = World::tuned(layout("simple", 1, 1, true), MEMORY, tuning);
+    // The lengths and the sort column each outgrow the window, and the prefix is on every page.
+    let row = |n| Row { filters: vec![Some(vec![0; 4])], ..row(n, &format!("w{}", n % 5000)) };
+    world.build(&(0..60_000).map(row).collect::<Vec<_>>());
+    world.restart();
+    let order = Order::Sort(query::Sort { filter: 0, descending: false }, Some(Scoring::Bm25));
+    assert_eq!(world.search("w1*", order, Limit::First(10)).unwrap().len(), 10);
+    let (reads, _) = shape(&world.server.calls);
+    assert!(reads.iter().sum::<usize>() >= 12 * reads.len(), "{reads:?}");
+}
