@@ -1,1 +1,25 @@
 //! The versioned messages and value formats of bsse.
+//!
+//! A backend sends the worker a [`Request`]. The worker, which has no store of its own, may send
+//! any number of [`Need`]s, each met by an [`Answer`], and ends the exchange with a [`Reply`] or a
+//! [`Failure`]. Messages travel in [`frame`]s. What PostgreSQL stores in a column is a [`value`].
+
+mod failure;
+pub mod frame;
+mod message;
+mod search;
+mod token;
+pub mod value;
+
+pub use failure::{Code, Failure};
+pub use message::*;
+pub use search::*;
+pub use serde_bytes::ByteBuf as Bytes;
+pub use token::Token;
+
+/// The name of a keyring, column, index, segment, batch or manifest. Ids are random, so neither a
+/// rollback nor a restore gives one out twice.
+pub type Id = [u8; 16];
+
+/// The name of one of a keyring's key epochs.
+pub type EpochId = [u8; 8];

@@ -1,0 +1,170 @@
+//! What a backend and the worker say to each other.
+#![allow(missing_docs, reason = "a message is documented as a whole")]
+
+use bsse_crypto::{Key, Zeroizing};
+use serde::{Deserialize, Serialize};
+
+use crate::{Bytes, EpochId, Failure, Id, Token, search::*};
+
+/// Opens an exchange.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered by [`Reply::Worker`].
+    Describe,
+    /// Answered by [`Reply::Created`].
+    CreateKeyring(Credentials),
+    /// Answered by [`Reply::Token`]. `record` is `None` if there is no keyring of that name.
+    Login { credentials: Credentials, record: Option<Bytes>, role: String, idle_seconds: u32 },
+    /// Answered by [`Reply::Done`].
+    Logout { token: Token, role: String },
+    /// Does `operation` in a session: the one presented, or else the last one that this connection
+    /// presented. A backend presents anew in each transaction.
+    InSession { presented: Option<Presentation>, operation: Operation },
+    /// Merges with the merge-only token that a [`Reply`] handed out. Answered by [`Reply::Merged`].
+    BackgroundMerge { token: Token, record: Bytes, index: IndexDefinition, state: IndexState },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Credentials {
+    pub keyring: String,
+    pub member: String,
+    pub password: Secret,
+}
+
+/// A token, who holds it, and its keyring's record as the transaction finds it.
+#[derive(Serialize, Deserialize)]
+pub struct Presentation {
+    pub token: Token,
+    pub role: String,
+    pub record: Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Operation {
+    /// Answered by [`Reply::Session`].
+    Describe,
+    /// Decrypts a value. Answered by [`Reply::Plaintext`].
+    Open(Bytes),
+    /// Answered by [`Reply::Written`].
+    Write(WriteRequest),
+    /// Answered by [`Reply::Hits`].
+    Search(SearchRequest),
+    /// Answered by [`Reply::Value`].
+    Count(Selection),
+    /// Answered by [`Reply::Value`].
+    Headline(HeadlineRequest),
+    /// Merges all into one segment. Answered by [`Reply::Merged`].
+    Merge { index: IndexDefinition, state: IndexState },
+}
+
+/// What the worker sends.
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    /// The exchange goes on when the backend has sent its [`Answer`].
+    Need(Need),
+    /// The exchange is over.
+    End(Result<Reply, Failure>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Worker {
+        version: String,
+        attestation: String,
+        analyzer_version: u16,
+    },
+    Created {
+        id: Id,
+        record: Bytes,
+        recovery_key: Secret,
+    },
+    Token(Token),
+    Session(SessionInfo),
+    Plaintext(Secret),
+    /// An encrypted value.
+    Value(Bytes),
+    /// `merge` asks the backend to start a background merge with that token.
+    Written {
+        record: IndexRecord,
+        merge: Option<Token>,
+    },
+    /// `merge` as in [`Reply::Written`].
+    Hits {
+        hits: Vec<Hit>,
+        merge: Option<Token>,
+    },
+    /// `None` if there was nothing to merge.
+    Merged(Option<Merged>),
+}
+
+/// Who a session is, and what its client seals input with.
+#[derive(Serialize, Deserialize)]
+pub struct SessionInfo {
+    pub keyring: String,
+    pub member: String,
+    pub epoch: EpochId,
+    pub salt: Id,
+    pub key: Secret,
+}
+
+/// What the worker wants from the backend before it can go on.
+#[derive(Serialize, Deserialize)]
+pub enum Need {
+    /// Answered by [`Answer::Values`], with one value.
+    Manifest(Id),
+    /// Answered by [`Answer::Values`], for at least the first.
+    Batches(Vec<Id>),
+    /// Answered by [`Answer::Values`], for all these labels.
+    Blocks(Vec<Id>),
+    /// Stores labelled blocks. Answered by [`Answer::Stored`].
+    Store { segment: Id, blocks: Vec<(Id, Bytes)> },
+    /// More of a [`WriteRequest`]. Answered by [`Answer::Changes`].
+    Changes,
+    /// Asks which of these row keys the caller may see, and in what order the primary key puts
+    /// them. Answered by [`Answer::Arranged`].
+    Arrange(Vec<Bytes>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    /// In the order asked for; `None` where nothing is stored.
+    Values(Vec<Option<Bytes>>),
+    Stored,
+    Changes(Changes),
+    /// Positions in the list of keys.
+    Arranged(Vec<u32>),
+}
+
+/// Bytes that are wiped when dropped and never print.
+#[derive(Clone)]
+pub struct Secret(pub Zeroizing<Vec<u8>>);
+
+impl Secret {
+    pub fn new(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(Zeroizing::new(bytes.into()))
+    }
+
+    /// `None` unless there are as many bytes as a key has.
+    pub fn to_key(&self) -> Option<Key> {
+        Key::from_slice(&self.0)
+    }
+}
+
+impl From<&Key> for Secret {
+    fn from(key: &Key) -> Self {
+        Self::new(key.expose())
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Bytes::deserialize(deserializer).map(|bytes| Self::new(bytes.into_vec()))
+    }
+}

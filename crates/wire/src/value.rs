@@ -1,0 +1,326 @@
+//! An encrypted value, as PostgreSQL stores it.
+//!
+//! | Bytes | Field |
+//! |---|---|
+//! | 1 | `0xB5`, with which no UTF-8 text starts |
+//! | 1 | format version |
+//! | 1 | [`Content`] |
+//! | 1 | [`Scope`] |
+//! | 16 | keyring |
+//! | 8 | epoch |
+//! | 16 | the session's salt, or the column's id |
+//! | 1 + n | n, and a blind tag of n bytes |
+//! | 4 | checksum: the start of SHA-256 of all the above |
+//! | 24 + m + 16 | XChaCha20-Poly1305 of the padded plaintext, with all the above as associated data |
+//!
+//! The checksum needs no key. It tells ciphertext from a user's text, and a damaged header from
+//! another keyring's. As text, a value is `bsse:` and these bytes in Base64.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
+use bsse_crypto::{Key, SEAL_OVERHEAD, Zeroizing, sha256, size_class, truncate};
+use bsse_value::Kind;
+
+use crate::{Code, EpochId, Failure, Id};
+
+/// The longest plaintext.
+pub const MAX_LEN: usize = 128 << 20;
+
+/// No header is longer, so this much of a value is enough for [`Header::parse`].
+pub const MAX_HEADER_LEN: usize = 45 + MAX_TAG_LEN + 4;
+
+/// The longest blind tag.
+pub const MAX_TAG_LEN: usize = 32;
+
+/// What the text form of a value starts with.
+pub const TEXT_PREFIX: &str = "bsse:";
+
+const MAGIC: u8 = 0xb5;
+const VERSION: u8 = 1;
+const PADDING_STEP: usize = 32;
+const PADDING_MARK: u8 = 0x80;
+
+/// What the plaintext is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    /// A value of this plain type, in PostgreSQL's binary format.
+    Value(Kind),
+    /// A search query: a [`QueryForm`] byte, then text.
+    Query,
+}
+
+/// How the text of a query is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueryForm {
+    /// In the query language.
+    Syntax = 0,
+    /// As words that must all be there.
+    Plain = 1,
+}
+
+/// Which of an epoch's derived keys seals a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope<'a> {
+    /// A session's key, which the session's client holds too.
+    Session {
+        /// Random for each session.
+        salt: Id,
+    },
+    /// A column's key, which only the worker holds.
+    Column {
+        /// Random for each column.
+        id: Id,
+        /// The value's blind tag; empty if the column has no blind index.
+        tag: &'a [u8],
+    },
+}
+
+/// All that can be known of a value without keys, but for its padded size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Header<'a> {
+    /// What the plaintext is.
+    pub content: Content,
+    /// Whose it is.
+    pub keyring: Id,
+    /// The epoch that its key derives from.
+    pub epoch: EpochId,
+    /// How its key derives from the epoch.
+    pub scope: Scope<'a>,
+}
+
+/// A well-formed value, not yet authenticated.
+#[derive(Debug, Clone, Copy)]
+pub struct Value<'a> {
+    /// Its header.
+    pub header: Header<'a>,
+    head: &'a [u8],
+    body: &'a [u8],
+}
+
+impl<'a> Header<'a> {
+    /// Reads the header that `bytes` start with, and returns what follows it.
+    pub fn parse(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), Failure> {
+        if let [MAGIC, version, ..] = *bytes
+            && version != VERSION
+        {
+            let message = format!("an encrypted value is damaged, or has unknown format {version}");
+            return Err(Failure::corrupt(message).hint("If a newer bsse wrote it, upgrade."));
+        }
+        Self::split(bytes).ok_or_else(damaged)
+    }
+
+    /// Seals `plain` under `key`, which must be the one that this header names.
+    pub fn seal(&self, key: &Key, plain: &[u8]) -> Result<Vec<u8>, Failure> {
+        if plain.len() > MAX_LEN {
+            let message = format!("the value exceeds the limit of {} MB", MAX_LEN >> 20);
+            return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
+        }
+        let mut padded = Zeroizing::new(vec![0; padded_len(plain.len())]);
+        padded[..plain.len()].copy_from_slice(plain);
+        padded[plain.len()] = PADDING_MARK;
+        let mut value = self.encode();
+        value.extend(key.seal(&value, &padded));
+        Ok(value)
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let (scope, id, tag) = match self.scope {
+            Scope::Session { salt } => (0, salt, &[][..]),
+            Scope::Column { id, tag } => (1, id, tag),
+        };
+        assert!(tag.len() <= MAX_TAG_LEN);
+        let fixed = [MAGIC, VERSION, self.content.code(), scope];
+        let mut head =
+            [&fixed[..], &self.keyring, &self.epoch, &id, &[tag.len() as u8], tag].concat();
+        head.extend(checksum(&head));
+        head
+    }
+
+    fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (&[MAGIC, VERSION, content, scope], rest) = bytes.split_first_chunk()? else {
+            return None;
+        };
+        let (&keyring, rest) = rest.split_first_chunk()?;
+        let (&epoch, rest) = rest.split_first_chunk()?;
+        let (&id, rest) = rest.split_first_chunk()?;
+        let (&tag_len, rest) = rest.split_first()?;
+        let (tag, rest) = rest.split_at_checked(tag_len.into())?;
+        let (&sum, body) = rest.split_first_chunk()?;
+        let scope = match (scope, tag.len()) {
+            (0, 0) => Scope::Session { salt: id },
+            (1, 0..=MAX_TAG_LEN) => Scope::Column { id, tag },
+            _ => return None,
+        };
+        let header = Self { content: Content::from_code(content)?, keyring, epoch, scope };
+        (sum == checksum(&bytes[..bytes.len() - rest.len()])).then_some((header, body))
+    }
+}
+
+impl<'a> Value<'a> {
+    /// Checks all that can be checked without a key.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Failure> {
+        let (header, body) = Header::parse(bytes)?;
+        match body.len().checked_sub(SEAL_OVERHEAD) {
+            Some(len @ 1..) if len == padded_len(len - 1) => {
+                Ok(Self { header, head: &bytes[..bytes.len() - body.len()], body })
+            }
+            _ => Err(damaged()),
+        }
+    }
+
+    /// Like [`Value::parse`], for a value that must hold `content`.
+    pub fn parse_as(bytes: &'a [u8], content: Content) -> Result<Self, Failure> {
+        let value = Self::parse(bytes)?;
+        if value.header.content != content {
+            let message = "the encrypted value is of another type";
+            return Err(Failure::new(Code::DATATYPE_MISMATCH, message));
+        }
+        Ok(value)
+    }
+
+    /// The length that anyone can tell: the plaintext is shorter.
+    pub fn padded_len(&self) -> usize {
+        self.body.len() - SEAL_OVERHEAD
+    }
+
+    /// Authenticates and decrypts.
+    pub fn open(&self, key: &Key) -> Result<Zeroizing<Vec<u8>>, Failure> {
+        let mut plain = key.open(self.head, self.body).map_err(|_| damaged())?;
+        match plain.iter().rposition(|&byte| byte != 0) {
+            Some(len) if plain[len] == PADDING_MARK => plain.truncate(len),
+            _ => return Err(damaged()),
+        }
+        Ok(plain)
+    }
+}
+
+impl Content {
+    const QUERY: u8 = 0xff;
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Value(kind) => kind.code(),
+            Self::Query => Self::QUERY,
+        }
+    }
+
+    fn from_code(code: u8) -> Option<Self> {
+        match code {
+            Self::QUERY => Some(Self::Query),
+            _ => Kind::from_code(code).filter(|k| Kind::ENCRYPTED.contains(k)).map(Self::Value),
+        }
+    }
+}
+
+impl QueryForm {
+    /// The plaintext of a query.
+    pub fn encode(self, text: &[u8]) -> Zeroizing<Vec<u8>> {
+        Zeroizing::new([&[self as u8], text].concat())
+    }
+
+    /// Undoes [`QueryForm::encode`].
+    pub fn decode(plain: &[u8]) -> Result<(Self, &str), Failure> {
+        let (form, text) = match plain {
+            [0, text @ ..] => (Self::Syntax, text),
+            [1, text @ ..] => (Self::Plain, text),
+            _ => return Err(damaged()),
+        };
+        Ok((form, str::from_utf8(text).map_err(|_| damaged())?))
+    }
+}
+
+/// The text form of a value.
+pub fn to_text(value: &[u8]) -> String {
+    let mut text = TEXT_PREFIX.to_owned();
+    BASE64.encode_string(value, &mut text);
+    text
+}
+
+/// The well-formed value that `text` spells, if it does.
+pub fn from_text(text: &[u8]) -> Option<Vec<u8>> {
+    let bytes = BASE64.decode(text.strip_prefix(TEXT_PREFIX.as_bytes())?).ok()?;
+    Value::parse(&bytes).is_ok().then_some(bytes)
+}
+
+/// Whether `input`, in text or binary form, starts as a value does and is as long as one.
+pub fn resembles_ciphertext(input: &[u8]) -> bool {
+    let prefixed =
+        input.starts_with(TEXT_PREFIX.as_bytes()) || input.starts_with(&[MAGIC, VERSION]);
+    prefixed && input.len() > SEAL_OVERHEAD + PADDING_STEP
+}
+
+/// The error for a value that is not as it was written.
+pub fn damaged() -> Failure {
+    Failure::corrupt("an encrypted value fails authentication")
+        .hint("It was changed after it was written. Restore it from a backup.")
+}
+
+/// Multiples of 32 bytes up to 512, then eight classes to each doubling.
+fn padded_len(plain_len: usize) -> usize {
+    size_class((plain_len + 1).next_multiple_of(PADDING_STEP))
+}
+
+fn checksum(head: &[u8]) -> [u8; 4] {
+    truncate(sha256(&[head]))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const HEADER: Header = Header {
+        content: Content::Value(Kind::Text),
+        keyring: [1; 16],
+        epoch: [2; 8],
+        scope: Scope::Column { id: [3; 16], tag: &[4, 5] },
+    };
+
+    #[test]
+    fn the_header_is_laid_out_as_documented() {
+        let fields = ["b5010001", &"01".repeat(16), &"02".repeat(8), &"03".repeat(16), "020405"];
+        let fields = hex::decode(fields.concat()).unwrap();
+        assert_eq!(HEADER.encode(), [&fields[..], &sha256(&[&fields])[..4]].concat());
+    }
+
+    #[test]
+    fn short_values_all_have_one_size() {
+        let size = |len| HEADER.seal(&Key::random(), &vec![b'x'; len]).unwrap().len();
+        assert_eq!(size(0), size(31));
+        assert_eq!(size(32), size(31) + 32);
+        assert_eq!(size(4100), size(4600));
+    }
+
+    #[test]
+    fn every_changed_or_missing_byte_is_corruption() {
+        let key = Key::random();
+        let value = HEADER.seal(&key, b"amber").unwrap();
+        let code = |bytes: &[u8]| Value::parse(bytes).and_then(|v| v.open(&key)).unwrap_err().code;
+        for at in 0..value.len() {
+            let mut changed = value.clone();
+            changed[at] ^= 1;
+            assert_eq!(code(&changed), Code::DATA_CORRUPTED);
+            assert_eq!(code(&value[..at]), Code::DATA_CORRUPTED);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn values_come_back_whole(plain in prop::collection::vec(prop_oneof![Just(0), Just(0x80), any::<u8>()], 0..2000)) {
+            let key = Key::random();
+            let sealed = HEADER.seal(&key, &plain).unwrap();
+            let bytes = from_text(to_text(&sealed).as_bytes()).unwrap();
+            let value = Value::parse(&bytes).unwrap();
+            prop_assert_eq!(value.header, HEADER);
+            prop_assert_eq!(&*value.open(&key).unwrap(), &plain);
+        }
+
+        #[test]
+        fn other_bytes_are_no_value(tail in prop::collection::vec(any::<u8>(), 117)) {
+            let bytes = [&[MAGIC, VERSION, 0, 0], &tail[..]].concat();
+            prop_assert!(from_text(to_text(&bytes).as_bytes()).is_none());
+        }
+    }
+}
