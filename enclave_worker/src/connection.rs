@@ -1,0 +1,105 @@
+//! Routes one connection's requests.
+
+use std::time::Duration;
+
+use bsse_search::{MergeMode, analysis::Analyzer};
+use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value::Value};
+
+use crate::{
+    keyring,
+    peer::{Peer, Stream},
+    search,
+    session::{Context, Presented, Session},
+    worker::Worker,
+};
+
+/// Serves requests until the peer goes.
+pub fn serve(worker: &Worker, stream: Box<dyn Stream>) {
+    let mut connection = Connection { worker, peer: Peer::new(stream), context: None };
+    while let Some(request) = connection.peer.request() {
+        let outcome = connection.handle(request);
+        connection.peer.end(outcome);
+    }
+}
+
+struct Connection<'a> {
+    worker: &'a Worker,
+    peer: Peer,
+    /// What the peer last presented.
+    context: Option<Presented>,
+}
+
+impl Connection<'_> {
+    fn handle(&mut self, request: Request) -> Result<Reply, Failure> {
+        let worker = self.worker;
+        match request {
+            Request::Describe => Ok(Reply::Worker {
+                version: env!("CARGO_PKG_VERSION").to_owned(),
+                attestation: "none".to_owned(),
+                analyzer_version: Analyzer::VERSION,
+            }),
+            Request::CreateKeyring(owner) => {
+                let created = keyring::create(worker.key.get()?, &owner, worker.engine.budget())?;
+                Ok(Reply::Created {
+                    id: created.id,
+                    record: created.record.into(),
+                    recovery_key: created.recovery_key,
+                })
+            }
+            Request::Login { credentials, record, role, idle_seconds } => {
+                let record = record.as_ref().map(|record| &record[..]);
+                let budget = worker.engine.budget();
+                let member = keyring::log_in(worker.key.get()?, record, &credentials, budget)?;
+                let idle = Duration::from_secs(idle_seconds.into());
+                worker.sessions.open(Session::new(member, role, idle)).map(Reply::Token)
+            }
+            Request::Logout { token, role } => {
+                worker.sessions.close(&token, &role);
+                Ok(Reply::Done)
+            }
+            Request::InSession { presented, operation } => {
+                if let Some(presented) = presented {
+                    self.present(&presented)?;
+                }
+                let context = self.context.as_ref().and_then(Presented::resume);
+                let context = context.ok_or_else(Failure::session_ended)?;
+                operate(worker, &mut self.peer, &context, operation)
+            }
+            Request::BackgroundMerge { token, record, index, state } => {
+                let session = worker.sessions.for_merge(&token)?;
+                let keyring = session.keyring(worker.key.get()?, &record)?;
+                let mode = MergeMode::Background;
+                search::merge(worker, &mut self.peer, &keyring, &index, &state, mode)
+            }
+        }
+    }
+
+    fn present(&mut self, presented: &Presentation) -> Result<(), Failure> {
+        self.context = None;
+        let session = self.worker.sessions.find(&presented.token, &presented.role)?;
+        let keyring = session.keyring(self.worker.key.get()?, &presented.record)?;
+        self.context = Some(Presented::new(&session, &keyring));
+        Ok(())
+    }
+}
+
+fn operate(
+    worker: &Worker,
+    peer: &mut Peer,
+    context: &Context,
+    operation: Operation,
+) -> Result<Reply, Failure> {
+    match operation {
+        Operation::Describe => Ok(Reply::Session(context.describe())),
+        Operation::Open(value) => {
+            Ok(Reply::Plaintext(Secret(context.keyring.open(&Value::parse(&value)?)?)))
+        }
+        Operation::Write(request) => search::write(worker, peer, context, request),
+        Operation::Search(request) => search::search(worker, peer, context, &request),
+        Operation::Count(selection) => search::count(worker, peer, context, &selection),
+        Operation::Headline(request) => search::headline(context, &request),
+        Operation::Merge { index, state } => {
+            search::merge(worker, peer, &context.keyring, &index, &state, MergeMode::Full)
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! A keyring's keys, in the clear. They exist in this form nowhere else.
+
+mod member;
+mod record;
+
+use bsse_crypto::{Key, KeyPair, Purpose, Zeroizing};
+use bsse_search::Budget;
+use bsse_wire::{
+    Code, Credentials, EpochId, Failure, Id, Secret,
+    value::{Scope, Value},
+};
+
+pub use self::member::Identity;
+use self::{
+    member::{Access, Member},
+    record::{Record, Secrets},
+};
+
+/// The longest name of a keyring or member, in bytes.
+const MAX_NAME_LEN: usize = 256;
+
+/// One version of a keyring, opened.
+pub struct Keyring {
+    record: Vec<u8>,
+    id: Id,
+    name: String,
+    /// Never changes. Tags and the order of words derive from it, as they outlive epochs.
+    root: Key,
+    /// Oldest first; never empty.
+    epochs: Vec<(EpochId, Key)>,
+}
+
+/// A new keyring, for the backend to store.
+pub struct Created {
+    pub id: Id,
+    pub record: Vec<u8>,
+    pub recovery_key: Secret,
+}
+
+/// Makes a keyring with one owner.
+pub fn create(worker_key: &Key, owner: &Credentials, budget: &Budget) -> Result<Created, Failure> {
+    check_name("keyring", &owner.keyring)?;
+    check_name("member", &owner.member)?;
+    let recovery = KeyPair::random();
+    let secrets =
+        Secrets { root: Key::random(), epochs: vec![Key::random()], recovery: recovery.public() };
+    let id = secrets.keyring_id();
+    let member = Member::new(worker_key, id, owner, Access::Owner, budget)?;
+    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member])?;
+    let digits = Zeroizing::new(hex::encode(recovery.secret().expose()));
+    let recovery_key = Secret::new(["bsse-recovery-1-", &digits].concat());
+    Ok(Created { id, record: record.encode(), recovery_key })
+}
+
+/// Checks a password. An unknown keyring or member takes as long, and fails alike.
+pub fn log_in(
+    worker_key: &Key,
+    record: Option<&[u8]>,
+    credentials: &Credentials,
+    budget: &Budget,
+) -> Result<Identity, Failure> {
+    let record = record.map(Record::decode).transpose()?;
+    let Some(record) = record.filter(|record| record.head.name == credentials.keyring) else {
+        return Err(member::refuse_slowly(credentials, budget));
+    };
+    let roster = record.roster(worker_key)?;
+    match roster.iter().find(|entry| entry.member.name == credentials.member) {
+        Some(entry) => entry.member.unlock(worker_key, record.head.id, credentials, budget),
+        None => Err(member::refuse_slowly(credentials, budget)),
+    }
+}
+
+impl Keyring {
+    /// Opens `bytes` with a member's private key.
+    pub fn open_record(worker_key: &Key, bytes: &[u8], who: &Identity) -> Result<Self, Failure> {
+        let record = Record::decode(bytes)?;
+        let roster = record.roster(worker_key)?;
+        let entry = roster
+            .iter()
+            .find(|entry| record.head.id == who.keyring && entry.member.is(who))
+            .ok_or_else(Failure::session_ended)?;
+        let secrets = record.secrets(&who.pair, &entry.newest_epoch)?;
+        Ok(Self {
+            record: bytes.to_vec(),
+            id: record.head.id,
+            name: record.head.name,
+            root: secrets.root,
+            epochs: secrets.epochs.into_iter().map(|key| (key.fingerprint(), key)).collect(),
+        })
+    }
+
+    pub fn record(&self) -> &[u8] {
+        &self.record
+    }
+
+    pub fn id(&self) -> Id {
+        self.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A key that stays the same from epoch to epoch.
+    pub fn lasting_key(&self, purpose: Purpose, context: &[u8]) -> Key {
+        self.root.derive(purpose, context)
+    }
+
+    /// The epoch that new data is sealed under.
+    pub fn newest_epoch(&self) -> (EpochId, &Key) {
+        let (id, key) = self.epochs.last().expect("a keyring has an epoch");
+        (*id, key)
+    }
+
+    pub fn epoch(&self, id: EpochId) -> Option<&Key> {
+        self.epochs.iter().rev().find(|epoch| epoch.0 == id).map(|epoch| &epoch.1)
+    }
+
+    /// The key that seals new values of `scope`, and its epoch.
+    pub fn sealing_key(&self, scope: &Scope) -> (EpochId, Key) {
+        let (id, epoch) = self.newest_epoch();
+        (id, value_key(epoch, scope))
+    }
+
+    /// Authenticates and decrypts a value.
+    pub fn open(&self, value: &Value) -> Result<Zeroizing<Vec<u8>>, Failure> {
+        let header = &value.header;
+        if header.keyring != self.id {
+            return Err(Failure::other_keyring());
+        }
+        let epoch = self.epoch(header.epoch).ok_or_else(|| {
+            Failure::corrupt("an encrypted value names a key epoch that its keyring lacks")
+                .hint("Restore the table bsse.keyrings from a backup as new as the data.")
+        })?;
+        value.open(&value_key(epoch, &header.scope))
+    }
+}
+
+fn value_key(epoch: &Key, scope: &Scope) -> Key {
+    match scope {
+        Scope::Session { salt } => epoch.derive(Purpose::SessionValues, salt),
+        Scope::Column { id, .. } => epoch.derive(Purpose::ColumnValues, id),
+    }
+}
+
+fn check_name(what: &str, name: &str) -> Result<(), Failure> {
+    if (1..=MAX_NAME_LEN).contains(&name.len()) {
+        return Ok(());
+    }
+    let message = format!("the name of a {what} must have 1 to {MAX_NAME_LEN} bytes");
+    Err(Failure::new(Code::INVALID_PARAMETER_VALUE, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use bsse_search::Engine;
+
+    use super::*;
+
+    fn ana(password: &str) -> Credentials {
+        let password = Secret::new(password);
+        Credentials { keyring: "acme".into(), member: "ana".into(), password }
+    }
+
+    #[test]
+    fn a_record_opens_only_whole_and_with_both_password_and_worker_key() {
+        let (worker_key, engine) = (Key::random(), Engine::new(128 << 20));
+        let record = create(&worker_key, &ana("right"), engine.budget()).unwrap().record;
+        let attempt = |key, password| log_in(key, Some(&record), &ana(password), engine.budget());
+        let other_key = Key::random();
+        assert_eq!(attempt(&worker_key, "wrong").err().unwrap().code, Code::INVALID_PASSWORD);
+        assert_eq!(attempt(&other_key, "right").err().unwrap().code, Code::CONFIG_FILE_ERROR);
+
+        let who = attempt(&worker_key, "right").ok().unwrap();
+        assert_eq!(Keyring::open_record(&worker_key, &record, &who).ok().unwrap().name(), "acme");
+        for at in 0..record.len() {
+            let mut changed = record.clone();
+            changed[at] ^= 1;
+            for damaged in [&changed[..], &record[..at]] {
+                let failure = Keyring::open_record(&worker_key, damaged, &who).err().unwrap();
+                assert_eq!(failure.code, Code::DATA_CORRUPTED, "byte {at}");
+            }
+        }
+
+        let namesake = create(&worker_key, &ana("right"), engine.budget()).unwrap().record;
+        let failure = Keyring::open_record(&worker_key, &namesake, &who).err().unwrap();
+        assert_eq!(failure, Failure::session_ended());
+    }
+}

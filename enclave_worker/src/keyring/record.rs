@@ -1,0 +1,178 @@
+//! A keyring as PostgreSQL stores it: format version ‖ postcard of [`Record`] ‖ checksum.
+//!
+//! ```text
+//! password + worker's key ──► member's private key ──┐
+//!                                                    ├──► newest epoch ──► root, older epochs
+//!                                     recovery key ──┘
+//! ```
+//!
+//! Anyone can wrap a key of their own to a public key, so no public key is stored in the clear,
+//! and the roster's seal, which only the worker can make, covers the whole record.
+
+use bsse_crypto::{Key, KeyPair, PublicKey, Purpose, Zeroizing, sha256};
+use bsse_wire::{Bytes, Code, Failure, Id, Secret};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::member::Member;
+
+const VERSION: u8 = 1;
+
+/// Tells a damaged record from one that is under another worker's key.
+const CHECKSUM_LEN: usize = 4;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub head: Head,
+    /// [`Secrets`], sealed under the newest epoch.
+    secrets: Bytes,
+    /// A list of [`Entry`], sealed under the worker's key.
+    roster: Bytes,
+}
+
+/// The part that is in the clear.
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub id: Id,
+    pub name: String,
+    /// Counts the changes to the keyring.
+    pub serial: u64,
+    /// The fingerprint of the worker's key.
+    worker: [u8; 8],
+    /// The newest epoch, wrapped to the recovery key.
+    recovery_epoch: Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    pub member: Member,
+    /// The newest epoch, wrapped to this member.
+    pub newest_epoch: Bytes,
+}
+
+pub struct Secrets {
+    pub root: Key,
+    /// Oldest first; never empty.
+    pub epochs: Vec<Key>,
+    pub recovery: PublicKey,
+}
+
+type StoredSecrets = (Secret, Vec<Secret>, Bytes);
+
+impl Record {
+    pub fn seal(
+        worker_key: &Key,
+        name: &str,
+        serial: u64,
+        secrets: &Secrets,
+        members: Vec<Member>,
+    ) -> Result<Self, Failure> {
+        let id = secrets.keyring_id();
+        let newest = secrets.epochs.last().ok_or_else(damaged)?;
+        let wrap_to = |public: Option<PublicKey>| {
+            public.and_then(|key| key.wrap(newest, &id).ok()).map(Bytes::from).ok_or_else(damaged)
+        };
+        let head = Head {
+            id,
+            name: name.to_owned(),
+            serial,
+            worker: worker_key.fingerprint(),
+            recovery_epoch: wrap_to(Some(secrets.recovery))?,
+        };
+        let roster = members
+            .into_iter()
+            .map(|member| Ok(Entry { newest_epoch: wrap_to(member.public())?, member }))
+            .collect::<Result<Vec<_>, Failure>>()?;
+        let secrets = secrets_key(newest, id).seal(&encode(&head), &encode(&secrets.stored()));
+        let secrets = Bytes::from(secrets);
+        let roster = roster_key(worker_key, id).seal(&encode(&(&head, &secrets)), &encode(&roster));
+        Ok(Self { head, secrets, roster: roster.into() })
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let body = encode(&(VERSION, self));
+        [&body[..], &sha256(&[&body])[..CHECKSUM_LEN]].concat()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Failure> {
+        let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_LEN>().ok_or_else(damaged)?;
+        match body {
+            _ if !sha256(&[body]).starts_with(checksum) => Err(damaged()),
+            [VERSION, record @ ..] => decode(record),
+            _ => Err(Failure::new(Code::FEATURE_NOT_SUPPORTED, "the keyring has a newer format")
+                .hint("Upgrade bsse-worker.")),
+        }
+    }
+
+    /// Authenticates the whole record, and returns its members.
+    pub fn roster(&self, worker_key: &Key) -> Result<Vec<Entry>, Failure> {
+        if self.head.worker != worker_key.fingerprint() {
+            let message = "the keyring is locked with another worker key than this worker's";
+            return Err(Failure::new(Code::CONFIG_FILE_ERROR, message)
+                .hint("Start bsse-worker with the key that it had when the keyring was made."));
+        }
+        let covered = encode(&(&self.head, &self.secrets));
+        let roster = roster_key(worker_key, self.head.id).open(&covered, &self.roster);
+        decode(&roster.map_err(|_| damaged())?)
+    }
+
+    /// Opens the keys, given the newest epoch as it was wrapped to `pair`.
+    pub fn secrets(&self, pair: &KeyPair, newest_epoch: &[u8]) -> Result<Secrets, Failure> {
+        let id = self.head.id;
+        let stored = pair
+            .unwrap(newest_epoch, &id)
+            .and_then(|newest| secrets_key(&newest, id).open(&encode(&self.head), &self.secrets))
+            .map_err(|_| damaged())?;
+        Secrets::from_stored(decode(&stored)?)
+            .filter(|secrets| secrets.keyring_id() == id && !secrets.epochs.is_empty())
+            .ok_or_else(damaged)
+    }
+}
+
+impl Secrets {
+    /// The root key's fingerprint, so that no other keyring can take this one's id.
+    pub fn keyring_id(&self) -> Id {
+        self.root.fingerprint()
+    }
+
+    fn stored(&self) -> StoredSecrets {
+        let epochs = self.epochs.iter().map(Secret::from).collect();
+        ((&self.root).into(), epochs, self.recovery.0.to_vec().into())
+    }
+
+    fn from_stored((root, epochs, recovery): StoredSecrets) -> Option<Self> {
+        Some(Self {
+            root: root.to_key()?,
+            epochs: epochs.iter().map(Secret::to_key).collect::<Option<_>>()?,
+            recovery: PublicKey(recovery[..].try_into().ok()?),
+        })
+    }
+}
+
+fn roster_key(worker_key: &Key, keyring: Id) -> Key {
+    worker_key.derive(Purpose::Roster, &keyring)
+}
+
+fn secrets_key(newest_epoch: &Key, keyring: Id) -> Key {
+    newest_epoch.derive(Purpose::KeyringSecrets, &keyring)
+}
+
+/// Sized first, so that growing leaves no copy of a key behind.
+fn encode(value: &impl Serialize) -> Zeroizing<Vec<u8>> {
+    let size = postcard::ser_flavors::Size::default();
+    let size = postcard::serialize_with_flavor(value, size).expect("records serialise");
+    let mut bytes = Zeroizing::new(vec![0; size]);
+    postcard::to_slice(value, &mut bytes).expect("the buffer fits");
+    bytes
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((value, [])) => Ok(value),
+        _ => Err(damaged()),
+    }
+}
+
+fn damaged() -> Failure {
+    Failure::corrupt("the keyring's record fails authentication")
+        .hint("Restore the table bsse.keyrings from a backup.")
+}

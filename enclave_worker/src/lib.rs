@@ -1,1 +1,0 @@
-//! The process that holds the keys of bsse.

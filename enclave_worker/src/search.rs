@@ -1,0 +1,45 @@
+//! Runs the search engine for a session, with the backend as its store.
+
+mod backlog;
+mod part;
+mod query;
+mod store;
+mod write;
+
+use bsse_search::{MergeMode, State};
+use bsse_wire::{Failure, IndexDefinition, IndexRecord, IndexState, Merged, Reply};
+
+pub use self::{
+    backlog::Backlog,
+    query::{count, headline, search},
+    write::write,
+};
+use self::{part::Part, store::PeerStore};
+use crate::{keyring::Keyring, peer::Peer, worker::Worker};
+
+pub fn merge(
+    worker: &Worker,
+    peer: &mut Peer,
+    keyring: &Keyring,
+    definition: &IndexDefinition,
+    state: &IndexState,
+    mode: MergeMode,
+) -> Result<Reply, Failure> {
+    let part = Part::new(keyring, definition)?;
+    let index = part.index(&worker.engine);
+    let merged =
+        PeerStore::new(peer).run(|store| index.merge(store, &engine_state(state), mode))?;
+    Ok(Reply::Merged(merged.map(|merged| Merged {
+        manifest: wire_record(merged.manifest),
+        consumed: merged.consumed,
+        dropped: merged.dropped,
+    })))
+}
+
+fn engine_state(state: &IndexState) -> State<'_> {
+    State { manifest: state.manifest, pending: &state.pending }
+}
+
+fn wire_record(record: bsse_search::Record) -> IndexRecord {
+    IndexRecord { id: record.id, sealed: record.sealed.into() }
+}

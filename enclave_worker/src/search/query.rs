@@ -1,0 +1,174 @@
+//! Searches, counts and headlines.
+
+use bsse_search::{
+    Hit, Limit, Order, Scoring, headline,
+    query::{self, Query, QueryError, QueryErrorKind, Schema},
+};
+use bsse_value::Kind;
+use bsse_wire::{
+    Answer, Code, Failure, HeadlineRequest, Need, Reply, SearchRequest, Selection,
+    value::{Content, QueryForm, Value, damaged},
+};
+
+use super::{Part, PeerStore, engine_state};
+use crate::{peer::Peer, session::Context, worker::Worker};
+
+pub fn search(
+    worker: &Worker,
+    peer: &mut Peer,
+    context: &Context,
+    request: &SearchRequest,
+) -> Result<Reply, Failure> {
+    let selection = &request.selection;
+    let part = Part::new(&context.keyring, &selection.index)?;
+    let query = parse(&part, &selection.query)?;
+    let scoring = request.top.map(|_| match request.scoring {
+        bsse_wire::Scoring::Bm25 => Scoring::Bm25,
+        bsse_wire::Scoring::TfIdf => Scoring::TfIdf,
+    });
+    let order = match (query.sort, scoring) {
+        (Some(sort), _) => Order::Sort(sort, scoring),
+        (None, Some(scoring)) => Order::Score(scoring),
+        (None, None) => Order::Key,
+    };
+    let wanted = request.top.map(|top| top as usize + request.skip as usize);
+    let search = Search { worker, part: &part, selection, query: &query, order };
+    let found = search.first(peer, wanted, request.bytewise_keys)?;
+
+    let ranked = query.sort.is_some() || scoring.is_some();
+    let seal = context.sealer(Content::Value(Kind::Float8));
+    let hits = found.into_iter().zip(1..).skip(request.skip as usize).map(|(hit, rank)| {
+        let score = scoring.map(|_| seal(&hit.score.to_be_bytes())).transpose()?;
+        let (key, score) = (hit.key.into(), score.map(Into::into));
+        Ok(bsse_wire::Hit { key, rank: ranked.then_some(rank), score })
+    });
+    let merge_due = worker.backlog.saw(part.id, selection.state.pending.len(), request.merge_after);
+    Ok(Reply::Hits {
+        hits: hits.collect::<Result<_, Failure>>()?,
+        merge: merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten(),
+    })
+}
+
+pub fn count(
+    worker: &Worker,
+    peer: &mut Peer,
+    context: &Context,
+    selection: &Selection,
+) -> Result<Reply, Failure> {
+    let part = Part::new(&context.keyring, &selection.index)?;
+    let query = parse(&part, &selection.query)?;
+    let count = if selection.restricted {
+        let search = Search { worker, part: &part, selection, query: &query, order: Order::Key };
+        search.first(peer, None, true)?.len() as u64
+    } else {
+        let (index, state) = (part.index(&worker.engine), engine_state(&selection.state));
+        PeerStore::new(peer).run(|store| index.count(store, &state, &query))?
+    };
+    Ok(Reply::Value(context.sealer(Content::Value(Kind::Int8))(&count.to_be_bytes())?.into()))
+}
+
+pub fn headline(context: &Context, request: &HeadlineRequest) -> Result<Reply, Failure> {
+    let content = Content::Value(Kind::Text);
+    let part = Part::new(&context.keyring, &request.index)?;
+    let query = parse(&part, &request.query)?;
+    let text = context.keyring.open(&Value::parse_as(&request.value, content)?)?;
+    let options = headline::Options {
+        start: &request.start,
+        stop: &request.stop,
+        max_words: request.max_words as usize,
+        escape_html: request.escape_html,
+    };
+    let text = str::from_utf8(&text).map_err(|_| damaged())?;
+    let snippet = headline::headline(text, &query, &part.layout.analyzer, &options);
+    Ok(Reply::Value(context.sealer(content)(snippet.as_bytes())?.into()))
+}
+
+struct Search<'a> {
+    worker: &'a Worker,
+    part: &'a Part<'a>,
+    selection: &'a Selection,
+    query: &'a Query,
+    order: Order,
+}
+
+impl Search<'_> {
+    /// The first `wanted` hits that the caller may see, or all, with ties in primary-key order.
+    ///
+    /// Only PostgreSQL can evaluate a row security policy or a collation. Where one matters, it is
+    /// shown ever more of the best matches until enough of them have passed.
+    fn first(
+        &self,
+        peer: &mut Peer,
+        wanted: Option<usize>,
+        bytewise_keys: bool,
+    ) -> Result<Vec<Hit>, Failure> {
+        let index = self.part.index(&self.worker.engine);
+        let state = engine_state(&self.selection.state);
+        let mut asked = wanted;
+        loop {
+            let limit = match asked {
+                None => Limit::All,
+                Some(n) if bytewise_keys => Limit::First(n),
+                Some(n) => Limit::FirstWithTies(n),
+            };
+            let mut hits = PeerStore::new(peer)
+                .run(|store| index.search(store, &state, self.query, self.order, limit))?;
+            let complete = asked.is_none_or(|n| hits.len() < n);
+            if self.selection.restricted || !bytewise_keys {
+                hits = arrange(peer, hits)?;
+            }
+            let wanted = wanted.unwrap_or(usize::MAX);
+            if complete || hits.len() >= wanted {
+                hits.truncate(wanted);
+                return Ok(hits);
+            }
+            asked = asked.map(|n| n.saturating_mul(4));
+        }
+    }
+}
+
+/// Drops the hits that the backend hides, and puts ties in its order.
+fn arrange(peer: &mut Peer, mut hits: Vec<Hit>) -> Result<Vec<Hit>, Failure> {
+    if hits.is_empty() {
+        return Ok(hits);
+    }
+    // In key order, so that the backend does not learn the rank of rows that it will not return.
+    hits.sort_by(|a, b| a.key.cmp(&b.key));
+    let keys = hits.iter().map(|hit| hit.key.clone().into()).collect();
+    let Answer::Arranged(order) = peer.ask(Need::Arrange(keys))? else {
+        return Err(Failure::unexpected_message());
+    };
+    let mut hits: Vec<_> = hits.into_iter().map(Some).collect();
+    let arranged = order.iter().map(|&at| hits.get_mut(at as usize)?.take());
+    let mut arranged: Vec<_> =
+        arranged.collect::<Option<_>>().ok_or_else(Failure::unexpected_message)?;
+    arranged.sort_by_key(|hit| hit.tie);
+    Ok(arranged)
+}
+
+fn parse(part: &Part, sealed: &[u8]) -> Result<Query, Failure> {
+    let plain = part.keyring.open(&Value::parse_as(sealed, Content::Query)?)?;
+    let (definition, analyzer) = (part.definition, &part.layout.analyzer);
+    match QueryForm::decode(&plain)? {
+        (QueryForm::Plain, text) => Ok(query::plain(text, analyzer)),
+        (QueryForm::Syntax, text) => {
+            let filters: Vec<_> =
+                definition.filters.iter().map(|f| (f.name.clone(), f.kind)).collect();
+            let (words, positions) = (&definition.words[..], definition.positions);
+            query::parse(text, &Schema { analyzer, words, filters: &filters, positions })
+                .map_err(query_failure)
+        }
+    }
+}
+
+fn query_failure(error: QueryError) -> Failure {
+    let code = match error.kind {
+        QueryErrorKind::Syntax => Code::SYNTAX_ERROR,
+        QueryErrorKind::Unsupported => Code::FEATURE_NOT_SUPPORTED,
+        QueryErrorKind::BadValue(cause) => Code::new(cause.sqlstate()),
+        QueryErrorKind::Limit => Code::PROGRAM_LIMIT_EXCEEDED,
+    };
+    let message =
+        format!("error in search query at position {}: {}", error.position, error.message);
+    Failure { code, message, hint: error.hint }
+}

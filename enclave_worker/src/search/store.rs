@@ -1,0 +1,71 @@
+//! The engine's store is the backend: each call is a round trip.
+
+use bsse_search::{Error, Id, Label, Store, StoreError};
+use bsse_wire::{Answer, Bytes, Code, Failure, Need};
+
+use crate::peer::Peer;
+
+type Values = Vec<Option<Vec<u8>>>;
+
+pub struct PeerStore<'a> {
+    pub peer: &'a mut Peer,
+    /// Whether any block has been written.
+    pub wrote: bool,
+    /// What is behind the last [`StoreError`].
+    cause: Option<Failure>,
+}
+
+impl<'a> PeerStore<'a> {
+    pub fn new(peer: &'a mut Peer) -> Self {
+        Self { peer, wrote: false, cause: None }
+    }
+
+    /// Calls the engine, and words its error for the user.
+    pub fn run<T>(&mut self, f: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Failure> {
+        f(self).map_err(|error| match error {
+            Error::Store => self.cause.take().unwrap_or_else(Failure::unexpected_message),
+            Error::Corrupt(_) => Failure::corrupt(error.to_string())
+                .hint("Rebuild the index from its table with bsse_reindex()."),
+            Error::Limit(_) => Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, error.to_string()),
+            Error::Version { .. } => Failure::new(Code::FEATURE_NOT_SUPPORTED, error.to_string())
+                .hint("Upgrade bsse-worker."),
+        })
+    }
+
+    fn values(&mut self, need: Need, fits: impl Fn(usize) -> bool) -> Result<Values, StoreError> {
+        match self.peer.ask(need) {
+            Ok(Answer::Values(values)) if fits(values.len()) => {
+                Ok(values.into_iter().map(|value| value.map(Bytes::into_vec)).collect())
+            }
+            other => Err(self.fail(other)),
+        }
+    }
+
+    fn fail(&mut self, answer: Result<Answer, Failure>) -> StoreError {
+        self.cause = answer.err();
+        StoreError
+    }
+}
+
+impl Store for PeerStore<'_> {
+    fn manifest(&mut self, id: Id) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.values(Need::Manifest(id), |n| n == 1)?.pop().flatten())
+    }
+
+    fn batches(&mut self, ids: &[Id]) -> Result<Values, StoreError> {
+        self.values(Need::Batches(ids.to_vec()), |n| (1..=ids.len()).contains(&n))
+    }
+
+    fn blocks(&mut self, labels: &[Label]) -> Result<Values, StoreError> {
+        self.values(Need::Blocks(labels.to_vec()), |n| n == labels.len())
+    }
+
+    fn write(&mut self, segment: Id, blocks: Vec<(Label, Vec<u8>)>) -> Result<(), StoreError> {
+        self.wrote = true;
+        let blocks = blocks.into_iter().map(|(label, value)| (label, value.into())).collect();
+        match self.peer.ask(Need::Store { segment, blocks }) {
+            Ok(Answer::Stored) => Ok(()),
+            other => Err(self.fail(other)),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Turns a statement's rows into a pending batch, or a table's rows into a new index.
+
+use bsse_crypto::{sha256, truncate};
+use bsse_value::Kind;
+use bsse_wire::{
+    Answer, Change, Failure, FilterColumn, Need, Reply, Row, WriteGoal, WriteRequest,
+    value::{Content, Value, damaged},
+};
+
+use super::{Part, PeerStore, wire_record};
+use crate::{peer::Peer, session::Context, worker::Worker};
+
+/// A batch of this many bytes costs a search about as much as one more small batch.
+const BYTES_PER_BATCH: usize = 16 << 10;
+
+/// And a segment as much as this many.
+const BATCHES_PER_SEGMENT: usize = 16;
+
+pub fn write(
+    worker: &Worker,
+    peer: &mut Peer,
+    context: &Context,
+    request: WriteRequest,
+) -> Result<Reply, Failure> {
+    let WriteRequest { index, goal, mut changes } = request;
+    let part = Part::new(&context.keyring, &index)?;
+    let index = part.index(&worker.engine);
+    let mut writer = index.writer();
+    let mut store = PeerStore::new(peer);
+    loop {
+        for change in changes.changes {
+            let (change, public_size) = read_change(&part, change, goal)?;
+            store.run(|store| writer.push(store, change, public_size))?;
+        }
+        if !changes.more {
+            break;
+        }
+        let Answer::Changes(next) = store.peer.ask(Need::Changes)? else {
+            return Err(Failure::unexpected_message());
+        };
+        changes = next;
+    }
+    let (record, merge_due) = match goal {
+        WriteGoal::Manifest => (store.run(|store| writer.finish_as_manifest(store))?, false),
+        WriteGoal::Batch { merge_after } => {
+            let batch = store.run(|store| writer.finish(store))?;
+            let segments = usize::from(store.wrote);
+            let weight = 1 + batch.sealed.len() / BYTES_PER_BATCH + segments * BATCHES_PER_SEGMENT;
+            (batch, worker.backlog.wrote(part.id, weight, merge_after))
+        }
+    };
+    let merge = merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten();
+    Ok(Reply::Written { record: wire_record(record), merge })
+}
+
+/// Decrypts a change. Also returns a bound on its size that follows from the stored sizes alone.
+fn read_change(
+    part: &Part,
+    change: Change,
+    goal: WriteGoal,
+) -> Result<(bsse_search::Change, usize), Failure> {
+    match (change, goal) {
+        (Change::Add(row), _) => {
+            read_row(part, row).map(|(row, size)| (bsse_search::Change::Add(row), size))
+        }
+        (Change::Delete(row), WriteGoal::Batch { .. }) => {
+            let (version, size) = (version(&row), row.key.len());
+            Ok((bsse_search::Change::Delete { key: row.key.into_vec(), version }, size))
+        }
+        (Change::Delete(_), WriteGoal::Manifest) => Err(Failure::unexpected_message()),
+    }
+}
+
+fn read_row(part: &Part, row: Row) -> Result<(bsse_search::Row, usize), Failure> {
+    let columns = &part.definition.filters;
+    let (words, filters) = row
+        .cells
+        .split_at_checked(part.definition.words.len())
+        .filter(|(_, filters)| filters.len() == columns.len())
+        .ok_or_else(Failure::unexpected_message)?;
+    let mut size = row.key.len();
+    let words = words
+        .iter()
+        .map(|cell| cell.as_ref().map(|cell| read_text(part, cell, &mut size)).transpose())
+        .collect::<Result<_, _>>()?;
+    let filters = filters
+        .iter()
+        .zip(columns)
+        .map(|(cell, column)| {
+            cell.as_ref().map(|cell| read_filter(part, column, cell, &mut size)).transpose()
+        })
+        .collect::<Result<_, _>>()?;
+    let version = version(&row);
+    Ok((bsse_search::Row { key: row.key.into_vec(), version, words, filters }, size))
+}
+
+fn read_text(part: &Part, cell: &[u8], size: &mut usize) -> Result<String, Failure> {
+    let value = Value::parse_as(cell, Content::Value(Kind::Text))?;
+    *size += value.padded_len();
+    String::from_utf8(std::mem::take(&mut *part.keyring.open(&value)?)).map_err(|_| damaged())
+}
+
+fn read_filter(
+    part: &Part,
+    column: &FilterColumn,
+    cell: &[u8],
+    size: &mut usize,
+) -> Result<Vec<u8>, Failure> {
+    let kind = column.kind;
+    if !column.encrypted {
+        let key = kind.sort_key(cell)?;
+        *size += key.len();
+        return Ok(key);
+    }
+    let value = Value::parse_as(cell, Content::Value(kind))?;
+    *size += kind.sort_key_bound(value.padded_len());
+    Ok(kind.sort_key(&part.keyring.open(&value)?)?)
+}
+
+/// Names this version of a row, so that its delete cancels its add in whichever order they come.
+fn version(row: &Row) -> [u8; 16] {
+    let fields = [Some(&row.key)].into_iter().chain(row.cells.iter().map(Option::as_ref));
+    let fields: Vec<_> = fields
+        .map(|field| match field {
+            Some(bytes) => ((bytes.len() as u64).to_be_bytes(), &bytes[..]),
+            None => ([0xff; 8], &[][..]),
+        })
+        .collect();
+    let parts: Vec<&[u8]> = fields.iter().flat_map(|(len, bytes)| [len, *bytes]).collect();
+    truncate(sha256(&parts))
+}

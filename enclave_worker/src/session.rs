@@ -1,0 +1,194 @@
+//! Sessions: a member's private key, held from login until logout or timeout.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use bsse_crypto::{Key, random, same, sha256};
+use bsse_wire::{
+    Code, Failure, Id, SessionInfo, Token,
+    value::{Content, Header, Scope},
+};
+use parking_lot::{Mutex, RwLock};
+
+use crate::keyring::{Identity, Keyring};
+
+/// The most sessions that one keyring can have at once.
+const MAX_SESSIONS: usize = 100_000;
+
+/// How many versions of its keyring a session keeps open. Transactions see different ones while
+/// a change to the keyring is uncommitted.
+const OPEN_VERSIONS: usize = 4;
+
+/// The live sessions, by keyring.
+#[derive(Default)]
+pub struct Sessions(RwLock<HashMap<Id, Logins>>);
+
+struct Logins {
+    /// Lets its holder merge and nothing else, for as long as the keyring has a session.
+    merge_secret: [u8; 16],
+    /// By the hash of the token's secret, so that the time of a lookup tells nothing of it.
+    sessions: HashMap<[u8; 32], Arc<Session>>,
+}
+
+pub struct Session {
+    identity: Identity,
+    /// The PostgreSQL role that logged in.
+    role: String,
+    salt: Id,
+    /// Zero for no limit.
+    idle_limit: Duration,
+    last_used: Mutex<Instant>,
+    ended: AtomicBool,
+    versions: Mutex<Vec<Arc<Keyring>>>,
+}
+
+/// A session and its keyring as one transaction sees it: what an operation runs under.
+pub struct Context {
+    pub session: Arc<Session>,
+    pub keyring: Arc<Keyring>,
+}
+
+/// A [`Context`] between requests. It keeps no key alive, so an idle connection does not stop the
+/// end of a session from wiping them.
+pub struct Presented(Weak<Session>, Weak<Keyring>);
+
+impl Sessions {
+    pub fn open(&self, session: Session) -> Result<Token, Failure> {
+        let token = Token { keyring: session.identity.keyring, secret: random() };
+        let mut keyrings = self.0.write();
+        let logins = keyrings
+            .entry(token.keyring)
+            .or_insert_with(|| Logins { merge_secret: random(), sessions: HashMap::new() });
+        if logins.sessions.len() >= MAX_SESSIONS {
+            let message = format!("the keyring has reached the limit of {MAX_SESSIONS} sessions");
+            return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message)
+                .hint("Share a token between connections, or call bsse_logout() when done."));
+        }
+        logins.sessions.insert(sha256(&[&token.secret]), Arc::new(session));
+        Ok(token)
+    }
+
+    pub fn find(&self, token: &Token, role: &str) -> Result<Arc<Session>, Failure> {
+        self.0
+            .read()
+            .get(&token.keyring)
+            .and_then(|logins| logins.sessions.get(&sha256(&[&token.secret])))
+            .filter(|session| session.role == role && session.is_live())
+            .cloned()
+            .ok_or_else(Failure::session_ended)
+    }
+
+    /// Ends a session, if it has not ended already.
+    pub fn close(&self, token: &Token, role: &str) {
+        if let Ok(session) = self.find(token, role) {
+            session.ended.store(true, Ordering::Relaxed);
+            let mut keyrings = self.0.write();
+            if keyrings.get_mut(&token.keyring).is_some_and(|logins| !logins.sweep()) {
+                keyrings.remove(&token.keyring);
+            }
+        }
+    }
+
+    /// Forgets the sessions that have timed out.
+    pub fn sweep(&self) {
+        self.0.write().retain(|_, logins| logins.sweep());
+    }
+
+    pub fn merge_token(&self, keyring: Id) -> Option<Token> {
+        self.0.read().get(&keyring).map(|logins| Token { keyring, secret: logins.merge_secret })
+    }
+
+    /// A session whose keys a merge may use. That does not keep the session from timing out.
+    pub fn for_merge(&self, token: &Token) -> Result<Arc<Session>, Failure> {
+        self.0
+            .read()
+            .get(&token.keyring)
+            .filter(|logins| same(&logins.merge_secret, &token.secret))
+            .and_then(|logins| logins.sessions.values().find(|session| session.is_live()))
+            .cloned()
+            .ok_or_else(Failure::session_ended)
+    }
+}
+
+impl Logins {
+    /// Returns whether any session is left.
+    fn sweep(&mut self) -> bool {
+        self.sessions.retain(|_, session| session.is_live());
+        !self.sessions.is_empty()
+    }
+}
+
+impl Session {
+    pub fn new(identity: Identity, role: String, idle_limit: Duration) -> Self {
+        Self {
+            identity,
+            role,
+            salt: random(),
+            idle_limit,
+            last_used: Mutex::new(Instant::now()),
+            ended: AtomicBool::new(false),
+            versions: Mutex::default(),
+        }
+    }
+
+    /// The keyring as `record` has it. Fails if this session's member is not in it.
+    pub fn keyring(&self, worker_key: &Key, record: &[u8]) -> Result<Arc<Keyring>, Failure> {
+        let mut versions = self.versions.lock();
+        let keyring = match versions.iter().position(|keyring| keyring.record() == record) {
+            Some(known) => versions.remove(known),
+            None => Arc::new(Keyring::open_record(worker_key, record, &self.identity)?),
+        };
+        versions.insert(0, Arc::clone(&keyring));
+        versions.truncate(OPEN_VERSIONS);
+        Ok(keyring)
+    }
+
+    fn is_live(&self) -> bool {
+        !self.ended.load(Ordering::Relaxed)
+            && (self.idle_limit.is_zero() || self.last_used.lock().elapsed() < self.idle_limit)
+    }
+}
+
+impl Context {
+    pub fn describe(&self) -> SessionInfo {
+        let (epoch, key) = self.keyring.sealing_key(&self.scope());
+        SessionInfo {
+            keyring: self.keyring.name().to_owned(),
+            member: self.session.identity.name.clone(),
+            epoch,
+            salt: self.session.salt,
+            key: (&key).into(),
+        }
+    }
+
+    /// Seals results under the session's key, so that its client opens them at no round trip.
+    pub fn sealer(&self, content: Content) -> impl Fn(&[u8]) -> Result<Vec<u8>, Failure> {
+        let scope = self.scope();
+        let (epoch, key) = self.keyring.sealing_key(&scope);
+        let header = Header { content, keyring: self.keyring.id(), epoch, scope };
+        move |plain| header.seal(&key, plain)
+    }
+
+    fn scope(&self) -> Scope<'static> {
+        Scope::Session { salt: self.session.salt }
+    }
+}
+
+impl Presented {
+    pub fn new(session: &Arc<Session>, keyring: &Arc<Keyring>) -> Self {
+        Self(Arc::downgrade(session), Arc::downgrade(keyring))
+    }
+
+    /// The context, if the session still lives. This counts as using it.
+    pub fn resume(&self) -> Option<Context> {
+        let session = self.0.upgrade().filter(|session| session.is_live())?;
+        *session.last_used.lock() = Instant::now();
+        Some(Context { session, keyring: self.1.upgrade()? })
+    }
+}

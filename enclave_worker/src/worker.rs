@@ -1,0 +1,23 @@
+//! What all connections share. Losing any of it but the key costs a login and some time.
+
+use bsse_search::Engine;
+
+use crate::{search::Backlog, session::Sessions, worker_key::WorkerKey};
+
+pub struct Worker {
+    pub key: WorkerKey,
+    pub sessions: Sessions,
+    pub engine: Engine,
+    pub backlog: Backlog,
+}
+
+impl Worker {
+    pub fn new(key: WorkerKey, memory: usize) -> Self {
+        Self {
+            key,
+            sessions: Sessions::default(),
+            engine: Engine::new(memory),
+            backlog: Backlog::default(),
+        }
+    }
+}
