@@ -1,1 +1,16 @@
-//! The PostgreSQL extension of bsse.
+//! The PostgreSQL side of bsse: types, functions and triggers that move ciphertext between tables
+//! and the worker. It never holds an epoch key.
+//!
+//! The SQL declarations in `sql/` are written by hand, and nothing checks them against the
+//! functions here: change both together. Errors unwind, as PostgreSQL's own do under pgrx, so few
+//! functions return a `Result`.
+
+mod keyring;
+#[allow(unsafe_code)]
+mod pg;
+mod search;
+mod session;
+mod value;
+mod worker;
+
+pgrx::pg_module_magic!();

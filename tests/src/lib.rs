@@ -16,10 +16,7 @@ mod cluster;
 pub mod data;
 mod database;
 pub mod literals;
-pub mod scan;
 mod session;
-pub mod tap;
-pub mod zipf;
 
 use std::path::Path;
 use std::sync::LazyLock;

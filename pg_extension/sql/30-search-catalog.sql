@@ -1,0 +1,268 @@
+-- Search indexes: the catalog, and the DDL behind each index.
+--
+-- The C functions check the caller's privileges and take the locks, then call these as the owner
+-- of schema bsse, with search_path pinned.
+
+-- Tables are named by regclass and columns by name, since OIDs and column numbers change in a
+-- restore.
+CREATE TABLE bsse.search_indexes (
+    -- Names its tables: bsse.search_N_blocks and so on.
+    number serial PRIMARY KEY,
+    -- Random. The index's keys derive from it.
+    id uuid NOT NULL,
+    source regclass NOT NULL UNIQUE,
+    -- The source and its partitions.
+    relations regclass[] NOT NULL,
+    key_columns text[] NOT NULL,
+    words text[] NOT NULL,
+    filters text[] NOT NULL,
+    language text NOT NULL,
+    unaccent boolean NOT NULL,
+    positions boolean NOT NULL,
+    analyzer integer NOT NULL,
+    -- The labels of the enums among the key and filter columns. The index stores them as text.
+    labels text[] NOT NULL DEFAULT '{}',
+    -- Why the index no longer follows its table.
+    stale text
+);
+SELECT pg_extension_config_dump('bsse.search_indexes', '');
+SELECT pg_extension_config_dump('bsse.search_indexes_number_seq', '');
+
+CREATE FUNCTION bsse.follow_writes() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'follow_writes_wrapper';
+REVOKE ALL ON FUNCTION bsse.follow_writes FROM PUBLIC;
+
+CREATE FUNCTION bsse.in_logical_replication() RETURNS boolean
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'in_logical_replication_wrapper';
+
+-- A subscription fires no statement trigger, and has no keys.
+CREATE FUNCTION bsse.note_replicated_write() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    UPDATE bsse.search_indexes SET stale = 'logical replication wrote to the table'
+    WHERE TG_RELID = ANY (relations) AND stale IS NULL AND bsse.in_logical_replication();
+    RETURN NULL;
+END $$;
+
+CREATE VIEW bsse.search_triggers AS
+SELECT tgrelid::regclass AS relation, tgname AS name, tgenabled AS enabled, tgattr::int2[] AS columns,
+       tgfoid = 'bsse.note_replicated_write'::regproc AS per_row, tgparentid <> 0 AS inherited
+FROM pg_trigger
+WHERE tgfoid IN ('bsse.follow_writes'::regproc, 'bsse.note_replicated_write'::regproc);
+
+-- Unlike pg_partition_tree, this takes no lock.
+CREATE FUNCTION bsse.table_tree(root regclass) RETURNS regclass[] LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE tree (relation) AS (
+        SELECT oid FROM pg_class WHERE oid = root
+        UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = relation)
+    SELECT array_agg(relation::regclass ORDER BY relation <> root, relation) FROM tree;
+END;
+
+CREATE FUNCTION bsse.primary_key(source regclass) RETURNS text[] LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT array_agg(attname::text ORDER BY place)
+    FROM pg_constraint, unnest(conkey) WITH ORDINALITY k (number, place), pg_attribute
+    WHERE conrelid = source AND contype = 'p' AND attrelid = source AND attnum = number;
+END;
+
+-- The type of each column, with any domains over it taken off.
+CREATE FUNCTION bsse.column_types(source regclass) RETURNS TABLE (name text, type regtype)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE layer (name, type) AS (
+        SELECT attname::text, atttypid FROM pg_attribute
+        WHERE attrelid = source AND attnum > 0 AND NOT attisdropped
+        UNION ALL SELECT name, typbasetype FROM layer JOIN pg_type t ON t.oid = type AND typtype = 'd')
+    SELECT name, type::regtype FROM layer JOIN pg_type t ON t.oid = type AND typtype <> 'd';
+END;
+
+-- The labels of all enums that the index prints, inside arrays, ranges and records too.
+CREATE FUNCTION bsse.enum_labels(i bsse.search_indexes) RETURNS text[] LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE used (type) AS (
+        SELECT type::oid FROM bsse.column_types((i).source) WHERE name = ANY ((i).key_columns || (i).filters)
+        UNION
+        SELECT part FROM used JOIN pg_type t ON t.oid = used.type, LATERAL (
+            VALUES (typelem), (typbasetype)
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) parts (part))
+    SELECT ARRAY(SELECT enumlabel::text FROM pg_enum JOIN used ON enumtypid = type);
+END;
+
+-- Each indexed column once, in the order that the per-row trigger lists them.
+CREATE FUNCTION bsse.watched_columns(i bsse.search_indexes) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN ARRAY(SELECT name FROM unnest((i).key_columns || (i).words || (i).filters) WITH ORDINALITY c (name, place)
+             GROUP BY name ORDER BY min(place));
+
+-- DETACH PARTITION CONCURRENTLY hides rows before any event trigger fires.
+CREATE FUNCTION bsse.is_detaching(relations regclass[]) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM pg_inherits WHERE inhparent = ANY (relations) AND inhdetachpending);
+
+CREATE FUNCTION bsse.staleness(i bsse.search_indexes) RETURNS text LANGUAGE sql STABLE
+RETURN coalesce((i).stale, CASE WHEN cardinality((i).relations) > 1 AND bsse.is_detaching((i).relations)
+                                THEN 'a partition is being detached' END);
+
+-- Raises an error unless triggers on the source and its partitions see every change to its rows.
+CREATE FUNCTION bsse.check_followable(source regclass) RETURNS void LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fault text;
+    hint text;
+BEGIN
+    SELECT faults.fault, faults.hint INTO fault, hint
+    FROM pg_class c, LATERAL (VALUES
+        (relkind NOT IN ('r', 'p'), format('%s is not an ordinary table', c.oid::regclass), 'Index the table that holds the rows.'),
+        (relpersistence <> 'p', format('%s is temporary or unlogged', c.oid::regclass), 'Its rows could vanish with no trigger fired. Use a logged table.'),
+        (c.oid = source AND relispartition, 'it is a partition', 'Index the partitioned table instead.'),
+        (NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid),
+         'it takes part in table inheritance', 'Use declarative partitioning.')
+    ) faults (found, fault, hint)
+    WHERE c.oid = ANY (bsse.table_tree(source)) AND faults.found;
+    IF FOUND THEN
+        RAISE 'a search index cannot follow %: %', source, fault
+            USING ERRCODE = 'feature_not_supported', HINT = hint;
+    END IF;
+END $$;
+
+CREATE FUNCTION bsse.check_indexable(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c record;
+BEGIN
+    PERFORM bsse.check_followable(i.source);
+    IF i.key_columns IS NULL THEN
+        RAISE 'table % has no primary key', i.source USING ERRCODE = 'invalid_table_definition',
+            HINT = 'A search returns primary keys. Add one first.';
+    ELSIF cardinality(i.words) = 0 THEN
+        RAISE 'words must name at least one column' USING ERRCODE = 'invalid_parameter_value';
+    END IF;
+    FOR c IN
+        SELECT list, name, type, count(*) OVER (PARTITION BY list, name) AS times
+        FROM (SELECT 'words', unnest(i.words) UNION ALL SELECT 'filters', unnest(i.filters)
+              UNION ALL SELECT 'key', unnest(i.key_columns)) named (list, name)
+        LEFT JOIN bsse.column_types(i.source) USING (name)
+    LOOP
+        IF c.type IS NULL THEN
+            RAISE 'column "%" of relation % does not exist', c.name, i.source USING ERRCODE = 'undefined_column';
+        ELSIF c.times > 1 THEN
+            RAISE 'column "%" is named twice in %', c.name, c.list USING ERRCODE = 'duplicate_column';
+        ELSIF c.list = 'words' AND c.type <> '@extschema@.bsse_text'::regtype THEN
+            RAISE 'column "%" is of type %, not bsse_text', c.name, c.type USING ERRCODE = 'datatype_mismatch',
+                HINT = 'Encrypt it with bsse_encrypt_column(), or list it in filters.';
+        ELSIF c.list = 'filters' AND (c.type = '@extschema@.bsse_query'::regtype OR EXISTS (
+                SELECT FROM pg_type WHERE oid = c.type AND typcategory IN ('A', 'C'))) THEN
+            RAISE 'filter column "%" is of type %, which is not scalar', c.name, c.type
+                USING ERRCODE = 'datatype_mismatch';
+        ELSIF c.list = 'key' AND c.type = 'money'::regtype THEN
+            RAISE 'primary key column "%" is of type money, whose meaning depends on lc_monetary', c.name
+                USING ERRCODE = 'feature_not_supported', HINT = 'Use numeric.';
+        END IF;
+    END LOOP;
+END $$;
+
+-- A statement trigger fires only for the table that the statement names, so each partition has its own.
+CREATE FUNCTION bsse.add_statement_triggers(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format($sql$
+        CREATE OR REPLACE TRIGGER bsse_search_insert AFTER INSERT ON %1$s
+            REFERENCING NEW TABLE AS new EXECUTE FUNCTION bsse.follow_writes();
+        CREATE OR REPLACE TRIGGER bsse_search_update AFTER UPDATE ON %1$s
+            REFERENCING OLD TABLE AS old NEW TABLE AS new EXECUTE FUNCTION bsse.follow_writes();
+        CREATE OR REPLACE TRIGGER bsse_search_delete AFTER DELETE ON %1$s
+            REFERENCING OLD TABLE AS old EXECUTE FUNCTION bsse.follow_writes();
+        CREATE OR REPLACE TRIGGER bsse_search_truncate BEFORE TRUNCATE ON %1$s
+            EXECUTE FUNCTION bsse.follow_writes();
+        ALTER TABLE %1$s
+            ENABLE ALWAYS TRIGGER bsse_search_insert, ENABLE ALWAYS TRIGGER bsse_search_update,
+            ENABLE ALWAYS TRIGGER bsse_search_delete, ENABLE ALWAYS TRIGGER bsse_search_truncate
+    $sql$, relation);
+END $$;
+
+CREATE FUNCTION bsse.drop_triggers(relations regclass[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    t record;
+BEGIN
+    FOR t IN SELECT * FROM bsse.search_triggers WHERE relation = ANY (relations) AND NOT inherited LOOP
+        EXECUTE format('DROP TRIGGER %I ON %s', t.name, t.relation);
+    END LOOP;
+END $$;
+
+-- Makes a new or stale index follow its table as that now stands. A build comes next.
+--
+-- The per-row trigger's column list also makes PostgreSQL refuse to drop an indexed column or change
+-- its type, and keeps track of its name.
+CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    i bsse.search_indexes;
+BEGIN
+    UPDATE bsse.search_indexes SET relations = bsse.table_tree(source), key_columns = coalesce(bsse.primary_key(source), '{}')
+    WHERE source = target RETURNING * INTO i;
+    i.key_columns := nullif(i.key_columns, '{}');
+    PERFORM bsse.check_indexable(i);
+    EXECUTE format($sql$
+        CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE OF %2$s ON %1$s
+            FOR EACH ROW WHEN (bsse.in_logical_replication()) EXECUTE FUNCTION bsse.note_replicated_write();
+        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER bsse_search_replica
+    $sql$, target, (SELECT string_agg(quote_ident(name), ', ') FROM unnest(bsse.watched_columns(i)) name));
+    PERFORM bsse.add_statement_triggers(relation) FROM unnest(i.relations) relation;
+    UPDATE bsse.search_indexes SET stale = NULL, labels = bsse.enum_labels(i) WHERE source = target;
+END $$;
+
+-- Makes the index, unless the same one is there: then the caller builds its keyring's part of that.
+CREATE FUNCTION bsse.define_search_index(
+    target regclass, id uuid, words text[], filters text[],
+    language text, unaccent boolean, positions boolean, analyzer integer)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    i bsse.search_indexes;
+    old bsse.search_indexes;
+BEGIN
+    i := ROW(0, id, target, '{}'::regclass[], bsse.primary_key(target), ARRAY(SELECT unnest(words)),
+             ARRAY(SELECT unnest(filters)), language, unaccent, positions, analyzer, '{}'::text[], 'it is new'::text);
+    PERFORM bsse.check_indexable(i);
+    SELECT * INTO old FROM bsse.search_indexes WHERE source = target;
+    IF FOUND THEN
+        IF (old.words, old.filters, old.language, old.unaccent, old.positions)
+            <> (i.words, i.filters, i.language, i.unaccent, i.positions) THEN
+            RAISE 'table % already has another search index', target USING ERRCODE = 'duplicate_object',
+                HINT = 'A table has one. Drop it with bsse_drop_search_index() first.';
+        END IF;
+        RETURN;
+    END IF;
+
+    i.number := nextval('bsse.search_indexes_number_seq');
+    EXECUTE format($sql$
+        -- Four rows fill a page. Each value has the same size.
+        CREATE TABLE bsse.%1$s_blocks (
+            keyring uuid NOT NULL, segment uuid NOT NULL, label bytea PRIMARY KEY, value bytea NOT NULL);
+        ALTER TABLE bsse.%1$s_blocks ALTER value SET STORAGE PLAIN;
+        CREATE INDEX ON bsse.%1$s_blocks (keyring, segment);
+
+        -- One row for each statement that wrote, until a merge takes it.
+        CREATE TABLE bsse.%1$s_pending (keyring uuid, id uuid, value bytea NOT NULL, PRIMARY KEY (keyring, id));
+        ALTER TABLE bsse.%1$s_pending ALTER value SET STORAGE EXTERNAL;
+
+        -- Each keyring's manifest; NULL while its rows are not yet indexed.
+        CREATE TABLE bsse.%1$s_parts (keyring uuid PRIMARY KEY, manifest_id uuid, manifest bytea);
+        ALTER TABLE bsse.%1$s_parts ALTER manifest SET STORAGE EXTERNAL;
+
+        -- The keyring of each row whose indexed columns hold nothing encrypted.
+        CREATE TABLE bsse.%1$s_owners (key bytea, keyring uuid, copies integer NOT NULL, PRIMARY KEY (key, keyring))
+    $sql$, 'search_' || i.number);
+    INSERT INTO bsse.search_indexes SELECT i.*;
+END $$;
+
+CREATE FUNCTION bsse.remove_search_index(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    i bsse.search_indexes;
+BEGIN
+    DELETE FROM bsse.search_indexes WHERE source = target RETURNING * INTO i;
+    IF FOUND THEN
+        PERFORM bsse.drop_triggers(i.relations);
+        EXECUTE format('DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_owners',
+                       'search_' || i.number);
+    END IF;
+END $$;
+
+REVOKE ALL ON FUNCTION bsse.add_statement_triggers, bsse.drop_triggers, bsse.revive_search_index,
+    bsse.define_search_index, bsse.remove_search_index FROM PUBLIC;
+

@@ -1,0 +1,128 @@
+-- DDL can change a table's rows, or the way to them, with no trigger fired. These event triggers
+-- follow it where they can, and otherwise refuse it or mark the index stale.
+--
+-- A restore loads bsse.search_indexes after the tables and before their keys and triggers. So what
+-- is missing counts against an index only when something has just been dropped.
+
+CREATE FUNCTION bsse.mark_stale(target regclass, reason text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE bsse.search_indexes SET stale = reason WHERE source = target AND stale IS NULL;
+    IF FOUND THEN
+        RAISE WARNING 'the search index of table % is now stale: %', target, reason
+            USING HINT = format('Searches fail until you run SELECT bsse_reindex(%L).', target);
+    END IF;
+END $$;
+
+CREATE FUNCTION bsse.follow_renames(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    before constant text[] := bsse.watched_columns(i);
+    after constant text[] := ARRAY(
+        SELECT attname::text
+        FROM bsse.search_triggers, unnest(columns) WITH ORDINALITY c (number, place), pg_attribute
+        WHERE relation = i.source AND per_row AND attrelid = relation AND attnum = number ORDER BY place);
+BEGIN
+    IF cardinality(after) = cardinality(before) AND after <> before THEN
+        UPDATE bsse.search_indexes SET
+            key_columns = ARRAY(SELECT after[array_position(before, name)] FROM unnest(key_columns) name),
+            words = ARRAY(SELECT after[array_position(before, name)] FROM unnest(words) name),
+            filters = ARRAY(SELECT after[array_position(before, name)] FROM unnest(filters) name)
+        WHERE source = i.source;
+    END IF;
+END $$;
+
+CREATE FUNCTION bsse.follow_partitions(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    tree constant regclass[] := bsse.table_tree(i.source);
+    added constant regclass[] := ARRAY(SELECT unnest(tree) EXCEPT SELECT unnest(i.relations));
+    gone constant regclass[] := ARRAY(SELECT unnest(i.relations) EXCEPT SELECT unnest(tree));
+BEGIN
+    IF added || gone = '{}' THEN
+        RETURN;
+    END IF;
+    -- A dropped partition has no size, and may have had rows.
+    IF EXISTS (SELECT FROM unnest(added || gone) r WHERE pg_relation_size(r) IS DISTINCT FROM 0) THEN
+        PERFORM bsse.mark_stale(i.source, 'a partition was attached, detached or dropped');
+    END IF;
+    UPDATE bsse.search_indexes SET relations = tree WHERE source = i.source;
+    PERFORM bsse.add_statement_triggers(relation) FROM unnest(added) relation;
+    PERFORM bsse.drop_triggers(gone);
+END $$;
+
+CREATE FUNCTION bsse.follow_enums(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    now constant text[] := bsse.enum_labels(i);
+BEGIN
+    IF NOT now @> i.labels THEN
+        PERFORM bsse.mark_stale(i.source, 'a value of an enum was renamed');
+    ELSIF NOT i.labels @> now THEN
+        UPDATE bsse.search_indexes SET labels = now WHERE source = i.source;
+    END IF;
+END $$;
+
+CREATE FUNCTION bsse.search_after_ddl() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    touched constant regclass[] := ARRAY(
+        SELECT coalesce(t.tgrelid, objid)
+        FROM pg_event_trigger_ddl_commands() LEFT JOIN pg_trigger t ON classid = t.tableoid AND objid = t.oid
+        WHERE classid IN ('pg_class'::regclass, 'pg_trigger'::regclass));
+    i bsse.search_indexes;
+    t record;
+BEGIN
+    FOR i IN
+        SELECT s.* FROM bsse.search_indexes s JOIN pg_class c ON c.oid = source
+        WHERE TG_TAG = 'ALTER TYPE'
+           OR touched && (relations || bsse.table_tree(source) || ARRAY(SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = source))
+    LOOP
+        PERFORM bsse.check_followable(i.source), bsse.follow_renames(i), bsse.follow_partitions(i);
+        IF TG_TAG = 'ALTER TYPE' THEN
+            PERFORM bsse.follow_enums(i);
+        END IF;
+        IF EXISTS (SELECT FROM pg_trigger LEFT JOIN bsse.search_triggers ON (relation, name) = (tgrelid, tgname)
+                   WHERE tgrelid = ANY (i.relations)
+                     AND (enabled = 'D' OR name IS NULL AND tgname ~ '^bsse_search_(insert|update|delete|truncate|replica)$')) THEN
+            PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled or replaced');
+        END IF;
+        -- ENABLE TRIGGER ALL would leave ours silent under session_replication_role = replica.
+        FOR t IN
+            SELECT * FROM bsse.search_triggers
+            WHERE TG_TAG = 'ALTER TABLE' AND relation = ANY (touched) AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
+        LOOP
+            EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
+        END LOOP;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION bsse.search_after_drop() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    touched constant regclass[] := ARRAY(
+        SELECT objid FROM pg_event_trigger_dropped_objects() WHERE classid = 'pg_class'::regclass
+        UNION SELECT to_regclass(format('%I.%I', address_names[1], address_names[2]))
+        FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('trigger', 'table constraint'));
+    i bsse.search_indexes;
+BEGIN
+    FOR i IN SELECT * FROM bsse.search_indexes WHERE relations && touched LOOP
+        -- As with any index, dropping its table or one of its columns drops it.
+        IF NOT ARRAY(SELECT name FROM bsse.column_types(i.source)) @> bsse.watched_columns(i) THEN
+            PERFORM bsse.remove_search_index(i.source);
+            CONTINUE;
+        END IF;
+        PERFORM bsse.follow_partitions(i);
+        IF bsse.primary_key(i.source) IS DISTINCT FROM i.key_columns THEN
+            PERFORM bsse.mark_stale(i.source, 'the primary key was dropped');
+        ELSIF EXISTS (SELECT FROM unnest(bsse.table_tree(i.source)) r
+                      WHERE (SELECT count(*) FROM bsse.search_triggers WHERE relation = r) < 5) THEN
+            PERFORM bsse.mark_stale(i.source, 'one of its triggers was dropped');
+        END IF;
+    END LOOP;
+END $$;
+
+REVOKE ALL ON FUNCTION bsse.mark_stale, bsse.follow_renames, bsse.follow_partitions, bsse.follow_enums,
+    bsse.search_after_ddl, bsse.search_after_drop FROM PUBLIC;
+
+CREATE EVENT TRIGGER bsse_search_after_ddl ON ddl_command_end EXECUTE FUNCTION bsse.search_after_ddl();
+CREATE EVENT TRIGGER bsse_search_after_drop ON sql_drop EXECUTE FUNCTION bsse.search_after_drop();
+ALTER EVENT TRIGGER bsse_search_after_ddl ENABLE ALWAYS;
+ALTER EVENT TRIGGER bsse_search_after_drop ENABLE ALWAYS;
+

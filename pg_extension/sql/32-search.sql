@@ -1,0 +1,55 @@
+-- Search: what users call.
+
+CREATE FUNCTION bsse_create_search_index(
+    source regclass, words text[], filters text[] DEFAULT '{}', language text DEFAULT 'simple',
+    unaccent boolean DEFAULT false, positions boolean DEFAULT true)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'create_search_index_wrapper';
+
+CREATE FUNCTION bsse_drop_search_index(source regclass) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'drop_search_index_wrapper';
+
+CREATE FUNCTION bsse_reindex(source regclass) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'reindex_wrapper';
+
+CREATE FUNCTION bsse_merge(source regclass) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'merge_wrapper';
+
+CREATE FUNCTION bsse_search(
+    query bsse_query, source regclass DEFAULT NULL, top integer DEFAULT NULL, skip integer DEFAULT 0,
+    scoring text DEFAULT 'bm25')
+RETURNS TABLE (id bigint, key text, rank integer, score bsse_float8)
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 100 AS 'MODULE_PATHNAME', 'search_wrapper';
+
+CREATE FUNCTION bsse_count(query bsse_query, source regclass DEFAULT NULL) RETURNS bsse_int8
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 AS 'MODULE_PATHNAME', 'count_wrapper';
+
+CREATE FUNCTION bsse_headline(
+    value bsse_text, query bsse_query, source regclass DEFAULT NULL, start_sel text DEFAULT '<b>',
+    stop_sel text DEFAULT '</b>', max_words integer DEFAULT 35, escape_html boolean DEFAULT true)
+RETURNS bsse_text
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 AS 'MODULE_PATHNAME', 'headline_wrapper';
+
+CREATE FUNCTION bsse_plain_query(text) RETURNS bsse_query
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'plain_query_wrapper';
+
+-- The search indexes, with figures for all keyrings together.
+CREATE FUNCTION bsse.search_index_figures()
+RETURNS TABLE (source regclass, storage regclass, segments bigint, bytes bigint, pending bigint, state text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp ROWS 10 AS $$
+DECLARE
+    i bsse.search_indexes;
+BEGIN
+    FOR i IN SELECT * FROM bsse.search_indexes ORDER BY number LOOP
+        RETURN QUERY EXECUTE format($sql$
+            SELECT $1, 'bsse.%1$s_blocks'::regclass,
+                   (SELECT count(*) FROM (SELECT DISTINCT keyring, segment FROM bsse.%1$s_blocks) segments),
+                   (SELECT sum(pg_total_relation_size('bsse.%1$s_' || name))::bigint
+                    FROM unnest('{blocks, pending, parts, owners}'::text[]) name),
+                   (SELECT count(*) FROM bsse.%1$s_pending),
+                   CASE WHEN $2 IS NOT NULL THEN 'stale'
+                        WHEN EXISTS (SELECT FROM bsse.%1$s_parts WHERE manifest_id IS NULL) THEN 'partial'
+                        ELSE 'ready' END
+        $sql$, 'search_' || i.number) USING i.source, bsse.staleness(i);
+    END LOOP;
+END $$;
+

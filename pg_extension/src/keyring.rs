@@ -1,0 +1,124 @@
+//! Keyrings and logins.
+
+use bsse_wire::{Code, Credentials, Failure, Id, Reply, Request, Secret};
+use pgrx::{Uuid, name, pg_extern, prelude::TableIterator};
+
+use crate::{
+    pg::{
+        error::{OrRaise, raise, required},
+        log, settings, spi,
+        transaction::{self, Snapshot},
+    },
+    session::Session,
+    worker::{self, unexpected},
+};
+
+/// What the worker says of itself.
+pub struct WorkerInfo {
+    version: String,
+    attestation: String,
+    pub analyzer_version: u16,
+}
+
+/// A keyring's record as it now stands, whatever the transaction's snapshot.
+pub fn record(keyring: Id) -> Option<Vec<u8>> {
+    let sql = "SELECT record FROM bsse.keyrings WHERE id = $1";
+    spi::select(&Snapshot::latest(), sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop()
+}
+
+pub fn describe_worker() -> WorkerInfo {
+    match worker::call(Request::Describe).or_raise() {
+        Reply::Worker { version, attestation, analyzer_version } => {
+            WorkerInfo { version, attestation, analyzer_version }
+        }
+        _ => unexpected(),
+    }
+}
+
+#[pg_extern]
+fn create_keyring(keyring: Option<&str>, member: Option<&str>, password: Option<&str>) -> String {
+    let owner = credentials(keyring, member, password);
+    let name = owner.keyring.clone();
+    let created = worker::call(Request::CreateKeyring(owner)).or_raise();
+    let Reply::Created { id, record, recovery_key } = created else { unexpected() };
+    let sql = "INSERT INTO bsse.keyrings VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
+    if spi::execute_returning(sql, &[&Uuid::from_bytes(id), &name, &&record[..]], |_| ()).is_empty()
+    {
+        raise(
+            Failure::new(Code::DUPLICATE_OBJECT, format!("keyring \"{name}\" already exists"))
+                .hint("Log in to it with bsse_login(), or choose another name."),
+        );
+    }
+    String::from_utf8_lossy(&recovery_key.0).into_owned()
+}
+
+#[pg_extern]
+fn login(
+    keyring: Option<&str>,
+    member: Option<&str>,
+    password: Option<&str>,
+    local: Option<bool>,
+) -> String {
+    let credentials = credentials(keyring, member, password);
+    let local = required(local, "local");
+    let sql = "SELECT record FROM bsse.keyrings WHERE name = $1";
+    let records =
+        spi::select(&Snapshot::latest(), sql, &[&credentials.keyring], |row| row.get::<Vec<u8>>(0));
+    let request = Request::Login {
+        credentials,
+        record: records.into_iter().next().map(Into::into),
+        role: transaction::session_role(),
+        idle_seconds: settings::session_timeout_seconds(),
+    };
+    let Reply::Token(token) = worker::call(request).or_raise() else { unexpected() };
+    let token = token.expose();
+    settings::set_session(&token, local);
+    token
+}
+
+#[pg_extern]
+fn logout() {
+    if let Some(Ok(session)) = Session::parse() {
+        let role = transaction::session_role();
+        worker::call(Request::Logout { token: session.token(), role }).or_raise();
+    }
+    Session::forget();
+    settings::set_session("", false);
+}
+
+/// A session that has ended shows as none, since this is where one looks to find out.
+#[pg_extern]
+#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
+fn status() -> TableIterator<
+    'static,
+    (
+        name!(worker_version, String),
+        name!(attestation, String),
+        name!(keyring, Option<String>),
+        name!(member, Option<String>),
+        name!(channel, Option<&'static str>),
+    ),
+> {
+    let worker = describe_worker();
+    let session = Session::parse().and_then(Result::ok);
+    let client = match session.filter(|s| record(s.keyring()).is_some()).map(Session::client) {
+        Some(Err(failure)) if failure.code == Code::INVALID_AUTHORIZATION => None,
+        client => client.map(OrRaise::or_raise),
+    };
+    TableIterator::once((
+        worker.version,
+        worker.attestation,
+        client.as_ref().map(|client| client.keyring.clone()),
+        client.as_ref().map(|client| client.member.clone()),
+        client.map(|_| "direct"),
+    ))
+}
+
+fn credentials(keyring: Option<&str>, member: Option<&str>, password: Option<&str>) -> Credentials {
+    log::conceal();
+    Credentials {
+        keyring: required(keyring, "keyring").to_owned(),
+        member: required(member, "member").to_owned(),
+        password: Secret::new(required(password, "password")),
+    }
+}

@@ -1,0 +1,122 @@
+//! The current transaction: who runs it, when it ends, and what it sees.
+
+use std::{cell::Cell, ffi::c_void, ptr::null_mut};
+
+use bsse_wire::{Code, Failure};
+use pgrx::{pg_guard, pg_sys};
+
+use super::error::raise;
+
+thread_local! {
+    static GENERATION: Cell<u64> = const { Cell::new(0) };
+}
+
+/// Changes whenever a transaction ends or a savepoint is rolled back. What was read from a table
+/// in another generation must be read again.
+pub fn generation() -> u64 {
+    GENERATION.get()
+}
+
+/// The role that the connection belongs to, whatever `SET ROLE` says.
+pub fn session_role() -> String {
+    // SAFETY: a catalog lookup inside a transaction.
+    let name =
+        unsafe { super::owned(pg_sys::GetUserNameFromId(pg_sys::GetSessionUserId(), false)) };
+    name.unwrap_or_default()
+}
+
+/// Refuses what needs each statement to see all that is committed.
+pub fn require_read_committed(what: &str) {
+    // SAFETY: it reads process state.
+    if unsafe { pg_sys::XactIsoLevel } > pg_sys::XACT_READ_COMMITTED as i32 {
+        let message = format!("{what} only in a READ COMMITTED transaction");
+        let hint = "Start the transaction with BEGIN ISOLATION LEVEL READ COMMITTED.";
+        raise(Failure::new(Code::FEATURE_NOT_SUPPORTED, message).hint(hint));
+    }
+}
+
+pub fn check_for_interrupts() {
+    pg_sys::check_for_interrupts!();
+}
+
+/// A view of the database that stays the same over any number of queries.
+pub struct Snapshot(pub(super) pg_sys::Snapshot);
+
+impl Snapshot {
+    /// What the calling statement sees.
+    pub fn of_statement() -> Self {
+        // SAFETY: SQL functions are called inside a transaction.
+        unsafe {
+            match pg_sys::ActiveSnapshotSet() {
+                true => Self::keep(pg_sys::GetActiveSnapshot()),
+                false => Self::of_next_statement(),
+            }
+        }
+    }
+
+    /// What a statement that began now would see, at the transaction's isolation level.
+    pub fn of_next_statement() -> Self {
+        // SAFETY: as above.
+        unsafe { Self::keep(pg_sys::GetTransactionSnapshot()) }
+    }
+
+    /// All that is committed by now, at any isolation level, as for PostgreSQL's own catalogs.
+    /// A parallel query can take no new snapshot, and gets its own.
+    pub fn latest() -> Self {
+        // SAFETY: as above.
+        unsafe {
+            match pg_sys::IsInParallelMode() {
+                true => Self::of_statement(),
+                false => Self::keep(pg_sys::GetLatestSnapshot()),
+            }
+        }
+    }
+
+    unsafe fn keep(snapshot: pg_sys::Snapshot) -> Self {
+        Self(unsafe { pg_sys::RegisterSnapshot(snapshot) })
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: registered in `keep`, with the resource owner that is still current.
+            unsafe { pg_sys::UnregisterSnapshot(self.0) };
+        }
+    }
+}
+
+/// pgrx's own callbacks outlive PREPARE TRANSACTION, so these are permanent and see every event.
+pub(super) fn install() {
+    // SAFETY: the callbacks are guarded, and raise no error.
+    unsafe {
+        pg_sys::RegisterXactCallback(Some(on_transaction), null_mut());
+        pg_sys::RegisterSubXactCallback(Some(on_subtransaction), null_mut());
+    }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extra: *mut c_void) {
+    use pg_sys::XactEvent::*;
+    match event {
+        XACT_EVENT_COMMIT | XACT_EVENT_PREPARE => {
+            super::log::after_commit();
+            super::background::start_requested();
+        }
+        XACT_EVENT_ABORT => super::background::start_requested(),
+        _ => return,
+    }
+    GENERATION.set(GENERATION.get() + 1);
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn on_subtransaction(
+    event: pg_sys::SubXactEvent::Type,
+    _id: pg_sys::SubTransactionId,
+    _parent: pg_sys::SubTransactionId,
+    _extra: *mut c_void,
+) {
+    if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+        GENERATION.set(GENERATION.get() + 1);
+    }
+}

@@ -1,0 +1,11 @@
+//! Search indexes: their tables, the triggers that feed them, and the functions that read them.
+
+mod catalog;
+mod feed;
+mod key;
+mod manage;
+pub mod merger;
+mod owners;
+mod query;
+mod storage;
+mod trigger;

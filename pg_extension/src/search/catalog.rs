@@ -1,0 +1,166 @@
+//! A search index, as `bsse.search_indexes` describes it.
+
+use bsse_wire::{Code, Failure, FilterColumn, IndexDefinition, value::Content};
+use pgrx::{Uuid, pg_sys::Oid};
+
+use super::{key::PrimaryKey, storage::Storage};
+use crate::pg::{
+    error::raise,
+    lock::{Lock, Mode},
+    relation::{Column, Table},
+    settings, spi,
+    transaction::Snapshot,
+};
+
+pub struct SearchIndex {
+    pub source: Table,
+    /// The source and all its partitions.
+    pub relations: Vec<Table>,
+    pub storage: Storage,
+    /// Why the index no longer follows its table.
+    pub stale: Option<String>,
+    key: Vec<String>,
+    filters: Vec<String>,
+    /// Without the filters, whose types are the table's to tell.
+    definition: IndexDefinition,
+}
+
+/// The indexed columns of the source or of one partition.
+pub struct Columns {
+    pub key: PrimaryKey,
+    pub words: Vec<Column>,
+    pub filters: Vec<(Column, FilterColumn)>,
+}
+
+impl SearchIndex {
+    /// The index of `table`, or of the table that it is a partition of.
+    pub fn covering(table: Table, snapshot: &Snapshot) -> Option<Self> {
+        let sql = "SELECT number, id, source::oid, relations::oid[], key_columns, words, filters, \
+                          language, unaccent, positions, analyzer, bsse.staleness(i) \
+                   FROM bsse.search_indexes i WHERE source = coalesce(pg_partition_root($1), $1)";
+        let read = |row: spi::Row| Self {
+            storage: Storage::new(row.get(0)),
+            source: Table(row.get(2)),
+            relations: row.get::<Vec<Oid>>(3).into_iter().map(Table).collect(),
+            key: row.get(4),
+            filters: row.get(6),
+            stale: row.nullable(11),
+            definition: IndexDefinition {
+                id: *row.get::<Uuid>(1).as_bytes(),
+                words: row.get(5),
+                filters: Vec::new(),
+                language: row.get(7),
+                unaccent: row.get(8),
+                positions: row.get(9),
+                analyzer_version: row.get::<i32>(10) as u16,
+            },
+        };
+        spi::select(snapshot, sql, &[&table.0], read).pop()
+    }
+
+    /// The index of `source`, which must have one.
+    pub fn of(source: Table, snapshot: &Snapshot) -> Self {
+        let undefined = |hint| {
+            let message = format!("table \"{}\" has no search index", source.name());
+            raise(Failure::new(Code::UNDEFINED_OBJECT, message).hint(hint))
+        };
+        match Self::covering(source, snapshot) {
+            Some(index) if index.source == source => index,
+            Some(index) => {
+                undefined(format!("It is a partition: use {}.", index.source.sql_name()))
+            }
+            None => undefined("Create one with bsse_create_search_index().".to_owned()),
+        }
+    }
+
+    /// The index that a query means: that of `source`, else of `bsse.search_table`, else the only
+    /// one. Its table is locked against DDL.
+    pub fn for_query(source: Option<Oid>, snapshot: &Snapshot) -> Self {
+        let source = source
+            .map(Table)
+            .or_else(|| settings::search_table().map(|name| Table::named(&name)))
+            .unwrap_or_else(|| only_source(snapshot));
+        Lock::Table(source.0, Mode::AccessShare).acquire();
+        let mut index = Self::of(source, snapshot);
+        // Names are looked up in PostgreSQL's catalog as it now stands, which an older snapshot
+        // may not have seen renamed.
+        if !index.names().all(|name| source.has_column(name)) {
+            let now = Self::of(source, &Snapshot::latest());
+            if now.definition.id == index.definition.id {
+                index = Self { stale: index.stale, ..now };
+            }
+        }
+        index
+    }
+
+    pub fn columns(&self, table: Table) -> Columns {
+        let look_up = |names: &[String]| names.iter().map(|name| table.column(name)).collect();
+        let filter = |column: Column| {
+            let (kind, encrypted) = match column.ty.encrypted() {
+                Some(Content::Value(kind)) => (kind, true),
+                _ => (column.ty.kind(), false),
+            };
+            let name = column.name.clone();
+            (column, FilterColumn { name, kind, encrypted })
+        };
+        let filters: Vec<_> = look_up(&self.filters);
+        Columns {
+            key: PrimaryKey::new(look_up(&self.key)),
+            words: look_up(&self.definition.words),
+            filters: filters.into_iter().map(filter).collect(),
+        }
+    }
+
+    pub fn definition(&self, columns: &Columns) -> IndexDefinition {
+        let filters = columns.filters.iter().map(|(_, filter)| filter.clone()).collect();
+        IndexDefinition { filters, ..self.definition.clone() }
+    }
+
+    pub fn require_fresh(&self) {
+        if let Some(reason) = &self.stale {
+            raise(self.needs_build(&format!("is stale: {reason}")));
+        }
+    }
+
+    pub fn unbuilt(&self) -> Failure {
+        self.needs_build("is not built for this keyring")
+    }
+
+    fn needs_build(&self, why: &str) -> Failure {
+        let message = format!("the search index of table \"{}\" {why}", self.source.name());
+        let name = pgrx::spi::quote_literal(self.source.sql_name());
+        Failure::new(Code::NOT_IN_PREREQUISITE_STATE, message)
+            .hint(format!("Build it with SELECT bsse_reindex({name})."))
+    }
+
+    fn names(&self) -> impl Iterator<Item = &String> {
+        self.key.iter().chain(&self.definition.words).chain(&self.filters)
+    }
+}
+
+impl Columns {
+    pub fn all(&self) -> impl Iterator<Item = &Column> {
+        let filters = self.filters.iter().map(|(column, _)| column);
+        self.key.columns().iter().chain(&self.words).chain(filters)
+    }
+}
+
+fn only_source(snapshot: &Snapshot) -> Table {
+    let sql = "SELECT source::oid FROM bsse.search_indexes ORDER BY number";
+    let sources = spi::select(snapshot, sql, &[], |row| Table(row.get(0)));
+    match sources[..] {
+        [only] => only,
+        [] => raise(
+            Failure::new(Code::UNDEFINED_OBJECT, "there is no search index")
+                .hint("Create one with bsse_create_search_index()."),
+        ),
+        _ => {
+            let names: Vec<_> = sources.iter().map(|source| source.sql_name()).collect();
+            let message = format!("several tables have a search index: {}", names.join(", "));
+            raise(
+                Failure::new(Code::AMBIGUOUS_PARAMETER, message)
+                    .hint("Name one with source => '...', or set bsse.search_table."),
+            )
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The session that `bsse.session` names. On a direct connection the backend is its client: it
+//! holds the session's key, seals input with it, and has the worker open all else.
+
+use std::{cell::RefCell, rc::Rc};
+
+use bsse_crypto::{Key, Zeroizing};
+use bsse_wire::{
+    Answer, Code, EpochId, Failure, Id, Need, Operation, Presentation, Reply, Request, Token,
+    frame,
+    value::{Content, Header, Scope, Value},
+};
+
+use crate::{
+    keyring,
+    pg::{
+        error::{OrRaise, raise},
+        settings, transaction,
+    },
+    worker::{self, unexpected},
+};
+
+thread_local! {
+    static CLIENT: RefCell<Option<Rc<Client>>> = const { RefCell::new(None) };
+}
+
+/// A token. Whether its session lives, only the worker knows.
+#[derive(Clone, Copy)]
+pub struct Session(Token);
+
+/// What the worker last said of a session.
+pub struct Client {
+    token: Token,
+    generation: u64,
+    pub keyring: String,
+    pub member: String,
+    epoch: EpochId,
+    salt: Id,
+    key: Key,
+}
+
+impl Session {
+    /// `None` when logged out.
+    pub fn current() -> Option<Self> {
+        Self::parse().map(OrRaise::or_raise)
+    }
+
+    /// Like [`Session::current`], but leaves a malformed token to the caller.
+    pub fn parse() -> Option<Result<Self, Failure>> {
+        settings::session().map(|token| token.parse().map(Self))
+    }
+
+    pub fn require() -> Self {
+        Self::current().unwrap_or_else(|| raise(not_logged_in()))
+    }
+
+    pub fn token(self) -> Token {
+        self.0
+    }
+
+    pub fn keyring(self) -> Id {
+        self.0.keyring
+    }
+
+    /// Has the worker do something that needs nothing further.
+    pub fn call(self, operation: Operation) -> Reply {
+        self.exchange(operation, |_| unexpected()).or_raise()
+    }
+
+    /// Has the worker do `operation`, and meets its needs. The first request of a transaction
+    /// presents the keyring's record as it now stands.
+    pub fn exchange(
+        self,
+        operation: Operation,
+        meet: impl FnMut(Need) -> Answer,
+    ) -> Result<Reply, Failure> {
+        let now = Some((self.0, transaction::generation()));
+        let mut request = Request::InSession { presented: None, operation };
+        let mut send = |stream: &mut _, last: &mut worker::Presented| {
+            if let Request::InSession { presented, .. } = &mut request
+                && std::mem::replace(last, now) != now
+            {
+                *presented = Some(self.presentation());
+            }
+            frame::write(stream, &request)
+        };
+        worker::exchange_with(&mut send, meet)
+    }
+
+    /// The session's client, once the worker has confirmed the session in this transaction.
+    pub fn client(self) -> Result<Rc<Client>, Failure> {
+        let generation = transaction::generation();
+        if let Some(client) = self.last_client().filter(|client| client.generation == generation) {
+            return Ok(client);
+        }
+        let Reply::Session(info) = self.exchange(Operation::Describe, |_| unexpected())? else {
+            unexpected()
+        };
+        let client = Rc::new(Client {
+            token: self.0,
+            generation,
+            key: info.key.to_key().unwrap_or_else(|| unexpected()),
+            keyring: info.keyring,
+            member: info.member,
+            epoch: info.epoch,
+            salt: info.salt,
+        });
+        CLIENT.set(Some(Rc::clone(&client)));
+        Ok(client)
+    }
+
+    pub fn seal(self, content: Content, plain: &[u8]) -> Vec<u8> {
+        // A query is only ever sent to the worker, which checks the session then. Not asking now
+        // makes a search one round trip.
+        let unconfirmed = self.last_client().filter(|_| content == Content::Query);
+        let client = unconfirmed.unwrap_or_else(|| self.client().or_raise());
+        settings::plans_depend_on_session();
+        client.header(content).seal(&client.key, plain).or_raise()
+    }
+
+    /// Decrypts `bytes`, which [`Value::parse`] made `value` of.
+    pub fn open(self, bytes: &[u8], value: &Value) -> Zeroizing<Vec<u8>> {
+        let is_own = |client: &Rc<Client>| client.header(value.header.content) == value.header;
+        if self.last_client().is_some_and(|client| is_own(&client))
+            && let Some(client) = Some(self.client().or_raise()).filter(is_own)
+        {
+            return value.open(&client.key).or_raise();
+        }
+        match self.call(Operation::Open(bytes.to_vec().into())) {
+            Reply::Plaintext(plain) => plain.0,
+            _ => unexpected(),
+        }
+    }
+
+    /// Wipes this backend's copy of the session's key.
+    pub fn forget() {
+        CLIENT.set(None);
+    }
+
+    fn last_client(self) -> Option<Rc<Client>> {
+        CLIENT.with_borrow(Clone::clone).filter(|client| client.token == self.0)
+    }
+
+    fn presentation(self) -> Presentation {
+        let record = keyring::record(self.keyring()).ok_or_else(Failure::session_ended).or_raise();
+        Presentation { token: self.0, role: transaction::session_role(), record: record.into() }
+    }
+}
+
+impl Client {
+    fn header(&self, content: Content) -> Header<'static> {
+        let scope = Scope::Session { salt: self.salt };
+        Header { content, keyring: self.token.keyring, epoch: self.epoch, scope }
+    }
+}
+
+pub fn not_logged_in() -> Failure {
+    Failure::new(Code::INVALID_AUTHORIZATION, "not logged in to a bsse keyring")
+        .hint("Call bsse_login(), or set bsse.session to a token.")
+}
