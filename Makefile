@@ -1,6 +1,7 @@
 # `make help` lists the targets.
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
+.PHONY: tools-debug tools-release demo bench bench-traffic
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -10,6 +11,10 @@ override QUERY := $(value QUERY)
 export DATA QUERY PG_CONFIG PREFIX DESTDIR BSSE_DATA
 MAKEOVERRIDES =
 
+# PROFILE=debug makes install, demo and the benchmarks use the unoptimised build.
+PROFILE = release
+
+TOOLS = scripts/staged $(PROFILE) "$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools"
 CARGO = scripts/cargo
 SANDBOXED = scripts/staged debug scripts/with-sandbox
 
@@ -30,8 +35,23 @@ build: setup-build ## Build everything, unoptimised
 release: setup-build ## Build the extension and the worker, optimised
 	$(CARGO) build --release --locked -p bsse-extension -p bsse-worker
 
-install: release ## Install them (PG_CONFIG, PREFIX, DESTDIR)
-	@scripts/install release
+install: $(if $(filter debug,$(PROFILE)),build,release) ## Install them (PG_CONFIG, PREFIX, DESTDIR)
+	@scripts/install $(PROFILE)
+
+tools-debug: build
+
+# Built apart, so that `make install` need not wait for a PostgreSQL client library.
+tools-release: release
+	$(CARGO) build --release --locked -p bsse-tools
+
+demo: tools-$(PROFILE) ## Load, search and inspect a sample (DATA=file.csv[.gz], QUERY='...')
+	@$(TOOLS) demo
+
+bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
+	@$(TOOLS) bench
+
+bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
+	@$(TOOLS) traffic
 
 test: setup cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 

@@ -131,6 +131,11 @@ impl Cluster {
         self.dir.join("worker.key")
     }
 
+    /// Where the worker listens: a socket's path, or an address and port.
+    pub fn worker_address(&self) -> String {
+        self.read("worker.address").trim_end().to_owned()
+    }
+
     /// All that PostgreSQL has logged.
     pub fn log(&self) -> String {
         self.read("postgres.log")

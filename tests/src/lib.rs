@@ -16,7 +16,10 @@ mod cluster;
 pub mod data;
 mod database;
 pub mod literals;
+pub mod scan;
 mod session;
+pub mod tap;
+pub mod zipf;
 
 use std::path::Path;
 use std::sync::LazyLock;

@@ -1,0 +1,50 @@
+//! What `make demo`, `make bench` and `make bench-traffic` run. Each starts a sandbox of its own,
+//! and takes its settings from the environment, where make puts them.
+
+mod bench;
+mod demo;
+mod drift;
+mod load;
+mod mail;
+mod report;
+mod sheet;
+mod traffic;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+
+fn main() -> ExitCode {
+    let result = match env::args().nth(1).as_deref() {
+        Some("demo") => demo::run(),
+        Some("bench") => bench::run(),
+        Some("traffic") => traffic::run(),
+        _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("\nerror: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// The file that `DATA` names. A shell does not expand the `~` of `DATA='~/file'`.
+fn data_file() -> Option<PathBuf> {
+    let path = PathBuf::from(env::var_os("DATA").filter(|path| !path.is_empty())?);
+    match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => Some(home.join(rest)),
+        _ => Some(path),
+    }
+}
+
+fn count_setting(name: &str, default: usize) -> Result<usize> {
+    match env::var(name) {
+        Ok(text) if !text.is_empty() => (text.parse().ok().filter(|&count| count > 0))
+            .with_context(|| format!("{name} must be a whole number above zero")),
+        _ => Ok(default),
+    }
+}

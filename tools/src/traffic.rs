@@ -1,0 +1,208 @@
+//! Sustained writes and searches at once: nothing may fail, drift, pile up or slow down.
+
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use bsse_tests::zipf::FREQUENT_WORDS;
+use bsse_tests::{Database, Session};
+
+use crate::count_setting;
+use crate::mail::{self, Mail};
+use crate::report::{Checks, grouped, heading, size, table};
+
+/// pgbench's scripts with their weights. Inserts and deletes balance, so the table keeps its size.
+const SCRIPTS: [&str; 4] = [
+    "traffic-search.sql@3",
+    "traffic-insert.sql@1",
+    "traffic-update.sql@1",
+    "traffic-delete.sql@1",
+];
+
+/// The run is reported in this many equal parts: minutes, at the default length.
+const PERIODS: usize = 5;
+
+/// What happened in one part of the run. The index's figures are the largest sampled.
+#[derive(Default)]
+struct Period {
+    search_milliseconds: Vec<f64>,
+    writes: usize,
+    pending: i64,
+    segments: i64,
+    bytes: i64,
+}
+
+pub fn run() -> Result<()> {
+    let duration = count_setting("DURATION", 300)?;
+    let clients = count_setting("CLIENTS", 16)?;
+    ensure!(duration >= PERIODS, "DURATION must be at least {PERIODS} seconds");
+    heading(&format!(
+        "{clients} clients inserting, updating, deleting and searching for {duration} s"
+    ));
+    let corpus = Mail::from_settings()?;
+    let cluster = mail::start_cluster()?;
+    let database = Database::new(&cluster, "bsse");
+    let mut sql = mail::log_in(&database);
+    corpus.load(&mut sql, "plain", "text")?;
+    let rows = corpus.bodies.len();
+    sql.run(&format!(
+        "CREATE TABLE mail (id bigint PRIMARY KEY, subject bsse_text, body bsse_text, origin bigint);
+         CREATE SEQUENCE mail_id START {rows} MINVALUE 0;
+         SELECT nextval('mail_id');
+         INSERT INTO mail SELECT id, subject, body, id FROM plain;
+         SELECT bsse_create_search_index('mail', '{{subject,body}}')"
+    ));
+    sql.run("VACUUM ANALYZE");
+    sql.run("CHECKPOINT");
+    let built_bytes = sql.number("SELECT bytes FROM bsse_indexes");
+    let merge_after = sql.number("SHOW bsse.merge_after");
+
+    let mut periods: [Period; PERIODS] = Default::default();
+    let logs = cluster.dir().join("pgbench");
+    fs::create_dir(&logs)?;
+    let mut pgbench = mail::pgbench(&database, &mut sql)
+        .args(SCRIPTS.map(|script| format!("--file={script}")))
+        .args([format!("--client={clients}"), format!("--time={duration}")])
+        .arg(format!("--define=rows={rows}"))
+        .arg(format!("--define=words={{{}}}", FREQUENT_WORDS.join(",")))
+        .arg(format!("--define=word_count={}", FREQUENT_WORDS.len()))
+        .arg(format!("--progress={}", duration / PERIODS))
+        .args(["--log", "--log-prefix"])
+        .arg(logs.join("log"))
+        .stdout(Stdio::null())
+        .spawn()?;
+    let start = Instant::now();
+    let status = loop {
+        periods[period_at(start.elapsed().as_secs_f64(), duration)].sample(&mut sql)?;
+        if let Some(status) = pgbench.try_wait()? {
+            break status;
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    };
+    let failed = read_log(&logs, duration, &mut periods)?;
+
+    heading("Over time");
+    show(&mut periods, duration);
+
+    heading("Result");
+    let mut checks = Checks::default();
+    checks.check(
+        status.success() && failed == 0,
+        &format!("no client aborted, and no transaction failed ({failed} did)"),
+    );
+    let log = cluster.log();
+    let errors: Vec<_> = log.lines().filter(|line| is_error(line)).collect();
+    checks.check(errors.is_empty(), "the server and the merger logged no error");
+    errors.iter().take(5).for_each(|line| println!("           {line}"));
+    check_steadiness(&mut checks, &periods, merge_after, built_bytes);
+    crate::drift::check(&mut checks, &mut sql, &corpus)?;
+    checks.finish()
+}
+
+impl Period {
+    fn sample(&mut self, sql: &mut Session) -> Result<()> {
+        let row = sql.query_one(
+            "SELECT pending::int8, segments::int8, bytes::int8 FROM bsse_indexes",
+            &[],
+        )?;
+        self.pending = self.pending.max(row.get(0));
+        self.segments = self.segments.max(row.get(1));
+        self.bytes = self.bytes.max(row.get(2));
+        Ok(())
+    }
+
+    fn mean_search(&self) -> f64 {
+        self.search_milliseconds.iter().sum::<f64>() / self.search_milliseconds.len() as f64
+    }
+}
+
+fn period_at(second: f64, duration: usize) -> usize {
+    ((second / duration as f64 * PERIODS as f64) as usize).min(PERIODS - 1)
+}
+
+fn is_error(line: &str) -> bool {
+    [" ERROR: ", " FATAL: ", " PANIC: ", "terminated by signal"]
+        .iter()
+        .any(|mark| line.contains(mark))
+        && !line.contains("canceling autovacuum task")
+}
+
+/// Sorts pgbench's line for each transaction into the periods, and returns how many failed.
+fn read_log(folder: &Path, duration: usize, periods: &mut [Period]) -> Result<usize> {
+    let file = fs::read_dir(folder)?.next().context("pgbench wrote no log")??;
+    let (mut failed, mut start) = (0, None);
+    for line in fs::read_to_string(file.path())?.lines() {
+        let fields: Vec<_> = line.split(' ').map(|field| field.parse::<f64>().ok()).collect();
+        // A failed transaction has a word in place of its latency.
+        let [_, _, Some(latency), Some(script), Some(second), Some(microsecond)] = fields[..]
+        else {
+            failed += 1;
+            continue;
+        };
+        let end = second + microsecond / 1e6;
+        let period = &mut periods[period_at(end - *start.get_or_insert(end), duration)];
+        if script == 0.0 {
+            period.search_milliseconds.push(latency / 1e3);
+        } else {
+            period.writes += 1;
+        }
+    }
+    Ok(failed)
+}
+
+fn show(periods: &mut [Period], duration: usize) {
+    let row = |(i, period): (usize, &mut Period)| {
+        period.search_milliseconds.sort_by(f64::total_cmp);
+        let searches = &period.search_milliseconds;
+        let p99 = searches.get(searches.len() * 99 / 100).unwrap_or(&f64::NAN);
+        [
+            format!("{}-{} s", i * duration / PERIODS, (i + 1) * duration / PERIODS),
+            grouped(period.writes),
+            grouped(searches.len()),
+            format!("{:.1} ms", period.mean_search()),
+            format!("{p99:.1} ms"),
+            period.pending.to_string(),
+            period.segments.to_string(),
+            size(period.bytes as f64),
+        ]
+    };
+    let rows: Vec<_> = periods.iter_mut().enumerate().map(row).collect();
+    table(
+        ["", "writes", "searches", "mean", "p99", "most pending", "most segments", "most size"],
+        &rows,
+    );
+}
+
+/// What grows without bound ends the last period at five times its peak in the first. The floors
+/// keep a quiet start from failing a healthy run.
+fn check_steadiness(
+    checks: &mut Checks,
+    periods: &[Period; PERIODS],
+    merge_after: i64,
+    built_bytes: i64,
+) {
+    let [first, .., last] = periods;
+    for (what, first, last, floor) in [
+        ("pending batches", first.pending, last.pending, merge_after),
+        ("segments", first.segments, last.segments, 8),
+    ] {
+        let limit = 2 * first.max(floor);
+        checks.check(
+            last <= limit,
+            &format!("{what} stay bounded: {last} in the last period (at most {limit})"),
+        );
+    }
+    // A merge writes a segment anew before VACUUM can free the old one, and files do not shrink.
+    let growth = last.bytes as f64 / built_bytes as f64;
+    checks.check(
+        growth <= 4.0,
+        &format!("size stays bounded: {growth:.1} times the index as built (at most 4)"),
+    );
+    let slowdown = last.mean_search() / first.mean_search();
+    checks.check(
+        slowdown <= 2.0,
+        &format!("searches in the last period take {slowdown:.2} times as long as in the first (at most 2)"),
+    );
+}
