@@ -135,7 +135,11 @@ fn show_storage(sql: &mut Session, sheet: &Sheet) -> Result<()> {
     let body = identifier(&sheet.body().name);
     let rows = format!("SELECT id, {body} FROM doc WHERE {body} IS NOT NULL ORDER BY id LIMIT 3");
     for row in execute(sql, &rows)? {
-        println!("   {:>5}  {}", one_line(&row[0], 20), one_line(&row[1], 84));
+        // Values open with the same header, so show the end too.
+        let value = row[1].as_deref().unwrap_or_default();
+        let end = &value[value.len().saturating_sub(48)..];
+        let (id, start) = (one_line(&row[0], 20), one_line(&row[1], 16));
+        println!("   {id:>5}  {start}{end}  ({} characters)", grouped(value.len()));
     }
 
     println!("\n   The index is an ordinary table of pseudorandom labels and sealed blocks:\n");
