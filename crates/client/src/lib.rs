@@ -1,0 +1,1 @@
+//! A client of bsse that shows the server no plaintext.

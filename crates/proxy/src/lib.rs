@@ -1,0 +1,1 @@
+//! A PostgreSQL proxy that seals what unmodified clients send.

@@ -1,0 +1,1 @@
+//! Decides which parts of a SQL statement must be sealed.
