@@ -6,7 +6,7 @@ use bsse_search::{MergeMode, analysis::Analyzer};
 use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value::Value};
 
 use crate::{
-    keyring,
+    column, keyring,
     peer::{Peer, Stream},
     search,
     session::{Context, Presented, Session},
@@ -94,6 +94,11 @@ fn operate(
         Operation::Open(value) => {
             Ok(Reply::Plaintext(Secret(context.keyring.open(&Value::parse(&value)?)?)))
         }
+        Operation::ChangeColumn { column, change } => {
+            column::change(worker, context, column, change)
+        }
+        Operation::Reseal(values) => column::reseal(context, &values),
+        Operation::Tag { column, probe } => column::tag(context, column, &probe),
         Operation::Write(request) => search::write(worker, peer, context, request),
         Operation::Search(request) => search::search(worker, peer, context, &request),
         Operation::Count(selection) => search::count(worker, peer, context, &selection),

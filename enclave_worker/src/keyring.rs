@@ -6,7 +6,7 @@ mod record;
 use bsse_crypto::{Key, KeyPair, Purpose, Zeroizing};
 use bsse_search::Budget;
 use bsse_wire::{
-    Code, Credentials, EpochId, Failure, Id, Secret,
+    Code, ColumnEntry, ColumnId, Credentials, EpochId, Failure, Id, Secret,
     value::{Scope, Value},
 };
 
@@ -28,6 +28,7 @@ pub struct Keyring {
     root: Key,
     /// Oldest first; never empty.
     epochs: Vec<(EpochId, Key)>,
+    columns: Vec<ColumnEntry>,
 }
 
 /// A new keyring, for the backend to store.
@@ -46,7 +47,7 @@ pub fn create(worker_key: &Key, owner: &Credentials, budget: &Budget) -> Result<
         Secrets { root: Key::random(), epochs: vec![Key::random()], recovery: recovery.public() };
     let id = secrets.keyring_id();
     let member = Member::new(worker_key, id, owner, Access::Owner, budget)?;
-    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member])?;
+    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member], Vec::new())?;
     let digits = Zeroizing::new(hex::encode(recovery.secret().expose()));
     let recovery_key = Secret::new(["bsse-recovery-1-", &digits].concat());
     Ok(Created { id, record: record.encode(), recovery_key })
@@ -73,20 +74,33 @@ pub fn log_in(
 impl Keyring {
     /// Opens `bytes` with a member's private key.
     pub fn open_record(worker_key: &Key, bytes: &[u8], who: &Identity) -> Result<Self, Failure> {
-        let record = Record::decode(bytes)?;
-        let roster = record.roster(worker_key)?;
-        let entry = roster
-            .iter()
-            .find(|entry| record.head.id == who.keyring && entry.member.is(who))
-            .ok_or_else(Failure::session_ended)?;
-        let secrets = record.secrets(&who.pair, &entry.newest_epoch)?;
+        let (record, _, secrets) = unlock(worker_key, bytes, who)?;
         Ok(Self {
             record: bytes.to_vec(),
             id: record.head.id,
             name: record.head.name,
             root: secrets.root,
             epochs: secrets.epochs.into_iter().map(|key| (key.fingerprint(), key)).collect(),
+            columns: record.head.columns,
         })
+    }
+
+    /// The next version of the record, with its columns changed.
+    pub fn with_columns(
+        &self,
+        worker_key: &Key,
+        who: &Identity,
+        change: impl FnOnce(&mut Vec<ColumnEntry>),
+    ) -> Result<Vec<u8>, Failure> {
+        let (Record { mut head, .. }, members, secrets) = unlock(worker_key, &self.record, who)?;
+        change(&mut head.columns);
+        Record::seal(worker_key, &head.name, head.serial + 1, &secrets, members, head.columns)
+            .map(|record| record.encode())
+    }
+
+    /// The entry for the column that `id` names, whatever width of tag `id` has.
+    pub fn column(&self, id: ColumnId) -> Option<&ColumnEntry> {
+        self.columns.iter().find(|entry| entry.id.stem() == id.stem())
     }
 
     pub fn record(&self) -> &[u8] {
@@ -134,6 +148,21 @@ impl Keyring {
         })?;
         value.open(&value_key(epoch, &header.scope))
     }
+}
+
+fn unlock(
+    worker_key: &Key,
+    bytes: &[u8],
+    who: &Identity,
+) -> Result<(Record, Vec<Member>, Secrets), Failure> {
+    let record = Record::decode(bytes)?;
+    let roster = record.roster(worker_key)?;
+    let entry = roster
+        .iter()
+        .find(|entry| record.head.id == who.keyring && entry.member.is(who))
+        .ok_or_else(Failure::session_ended)?;
+    let secrets = record.secrets(&who.pair, &entry.newest_epoch)?;
+    Ok((record, roster.into_iter().map(|entry| entry.member).collect(), secrets))
 }
 
 fn value_key(epoch: &Key, scope: &Scope) -> Key {

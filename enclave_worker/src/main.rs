@@ -3,6 +3,7 @@
 //! It is a function of a session, a request, and the blocks that a backend hands it. It never
 //! connects to PostgreSQL, trusts no peer, and keeps nothing on disk but its own key.
 
+mod column;
 mod connection;
 mod keyring;
 mod listener;

@@ -137,6 +137,10 @@ impl Session {
         }
     }
 
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
     /// The keyring as `record` has it. Fails if this session's member is not in it.
     pub fn keyring(&self, worker_key: &Key, record: &[u8]) -> Result<Arc<Keyring>, Failure> {
         let mut versions = self.versions.lock();

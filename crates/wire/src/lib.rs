@@ -4,6 +4,7 @@
 //! any number of [`Need`]s, each met by an [`Answer`], and ends the exchange with a [`Reply`] or a
 //! [`Failure`]. Messages travel in [`frame`]s. What PostgreSQL stores in a column is a [`value`].
 
+mod column;
 mod failure;
 pub mod frame;
 mod message;
@@ -11,6 +12,7 @@ mod search;
 mod token;
 pub mod value;
 
+pub use column::{ColumnChange, ColumnEntry, ColumnId, Reveal};
 pub use failure::{Code, Failure};
 pub use message::*;
 pub use search::*;

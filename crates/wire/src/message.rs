@@ -4,7 +4,7 @@
 use bsse_crypto::{Key, Zeroizing};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, EpochId, Failure, Id, Token, search::*};
+use crate::{Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, search::*};
 
 /// Opens an exchange.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +45,12 @@ pub enum Operation {
     Describe,
     /// Decrypts a value. Answered by [`Reply::Plaintext`].
     Open(Bytes),
+    /// Changes what the keyring says of a column. Answered by [`Reply::Record`].
+    ChangeColumn { column: ColumnId, change: ColumnChange },
+    /// Puts values under their columns' keys. Answered by [`Reply::Resealed`].
+    Reseal(Vec<(ColumnId, Bytes)>),
+    /// Answered by [`Reply::Tag`].
+    Tag { column: ColumnId, probe: Bytes },
     /// Answered by [`Reply::Written`].
     Write(WriteRequest),
     /// Answered by [`Reply::Hits`].
@@ -82,6 +88,12 @@ pub enum Reply {
     Token(Token),
     Session(SessionInfo),
     Plaintext(Secret),
+    /// The keyring's next record.
+    Record(Bytes),
+    /// In the order asked for; `None` for a value that is to stay as it is.
+    Resealed(Vec<Option<Bytes>>),
+    /// `None` if the worker will not tell, so that any value may equal the probe.
+    Tag(Option<Bytes>),
     /// An encrypted value.
     Value(Bytes),
     /// `merge` asks the backend to start a background merge with that token.

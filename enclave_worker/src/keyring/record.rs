@@ -10,7 +10,7 @@
 //! and the roster's seal, which only the worker can make, covers the whole record.
 
 use bsse_crypto::{Key, KeyPair, PublicKey, Purpose, Zeroizing, sha256};
-use bsse_wire::{Bytes, Code, Failure, Id, Secret};
+use bsse_wire::{Bytes, Code, ColumnEntry, Failure, Id, Secret};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::member::Member;
@@ -36,6 +36,8 @@ pub struct Head {
     pub name: String,
     /// Counts the changes to the keyring.
     pub serial: u64,
+    /// The columns for which the keyring has made a blind index or set a policy.
+    pub columns: Vec<ColumnEntry>,
     /// The fingerprint of the worker's key.
     worker: [u8; 8],
     /// The newest epoch, wrapped to the recovery key.
@@ -65,6 +67,7 @@ impl Record {
         serial: u64,
         secrets: &Secrets,
         members: Vec<Member>,
+        columns: Vec<ColumnEntry>,
     ) -> Result<Self, Failure> {
         let id = secrets.keyring_id();
         let newest = secrets.epochs.last().ok_or_else(damaged)?;
@@ -75,6 +78,7 @@ impl Record {
             id,
             name: name.to_owned(),
             serial,
+            columns,
             worker: worker_key.fingerprint(),
             recovery_epoch: wrap_to(Some(secrets.recovery))?,
         };

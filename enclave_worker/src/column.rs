@@ -1,0 +1,93 @@
+//! Protected columns: their entries in a keyring, their keys and their blind tags.
+
+use bsse_crypto::{Prf, Purpose, Zeroizing};
+use bsse_value::Kind;
+use bsse_wire::{
+    Bytes, ColumnChange, ColumnEntry, ColumnId, Failure, Reply, Reveal,
+    value::{Content, Header, Scope, Value},
+};
+
+use crate::{keyring::Keyring, session::Context, worker::Worker};
+
+/// Makes the next version of the keyring's record, for the backend to store.
+pub fn change(
+    worker: &Worker,
+    context: &Context,
+    column: ColumnId,
+    change: ColumnChange,
+) -> Result<Reply, Failure> {
+    let reveal = match change {
+        ColumnChange::Allow(reveal) => reveal,
+        _ => context.keyring.column(column).map_or(Reveal::Nothing, |entry| entry.reveal),
+    };
+    let who = context.session.identity();
+    let record = context.keyring.with_columns(worker.key.get()?, who, |columns| {
+        columns.retain(|entry| entry.id.stem() != column.stem());
+        if column.bits() > 0 || reveal != Reveal::Nothing {
+            columns.push(ColumnEntry { id: column, reveal });
+        }
+    })?;
+    Ok(Reply::Record(record.into()))
+}
+
+/// Seals each value under its column's key, with its tag.
+pub fn reseal(context: &Context, values: &[(ColumnId, Bytes)]) -> Result<Reply, Failure> {
+    let keyring = &context.keyring;
+    let resealed = values.iter().map(|(column, bytes)| {
+        let value = Value::parse(bytes)?;
+        let plain = keyring.open(&value)?;
+        let tag = tag_of(keyring, *column, value.header.content, &plain)?;
+        let scope = Scope::Column { id: column.0, tag: &tag };
+        let (epoch, key) = keyring.sealing_key(&scope);
+        Ok(Some(Header { epoch, scope, ..value.header }.seal(&key, &plain)?.into()))
+    });
+    resealed.collect::<Result<_, Failure>>().map(Reply::Resealed)
+}
+
+/// The tag that the column's values have if they equal `probe`.
+pub fn tag(context: &Context, column: ColumnId, probe: &[u8]) -> Result<Reply, Failure> {
+    let probe = Value::parse(probe)?;
+    let plain = context.keyring.open(&probe)?;
+    let tag = tag_of(&context.keyring, column, probe.header.content, &plain)?;
+    Ok(Reply::Tag(Some(tag.into())))
+}
+
+fn tag_of(
+    keyring: &Keyring,
+    column: ColumnId,
+    content: Content,
+    plain: &[u8],
+) -> Result<Vec<u8>, Failure> {
+    let Content::Value(kind) = content else { return Err(Failure::unexpected_message()) };
+    let prf = Prf::new(&keyring.lasting_key(Purpose::ColumnTags, &column.0));
+    blind_tag(&prf, column.bits(), kind, plain)
+}
+
+/// The first `bits` bits of the PRF at the value's sort key, which equal values share however they
+/// are spelt. This is a stored format.
+fn blind_tag(prf: &Prf, bits: u16, kind: Kind, plain: &[u8]) -> Result<Vec<u8>, Failure> {
+    let key = Zeroizing::new(kind.sort_key(plain)?);
+    let mut tag = prf.eval(&[&[kind.code()], &key])[..bits.div_ceil(8).into()].to_vec();
+    if let Some(last) = tag.last_mut() {
+        *last &= 0xff << (bits.next_multiple_of(8) - bits);
+    }
+    Ok(tag)
+}
+
+#[cfg(test)]
+mod tests {
+    use bsse_crypto::Key;
+
+    use super::*;
+
+    #[test]
+    fn a_tag_is_the_start_of_an_hmac_and_no_more() {
+        let prf = Prf::new(&Key::from_bytes(&[7; 32]));
+        let binary = |bytes: &[u8]| bytes.iter().map(|b| format!("{b:08b}")).collect::<String>();
+        let whole = binary(&prf.eval(&[b"\x01ibis"]));
+        for bits in 0..=256 {
+            let tag = binary(&blind_tag(&prf, bits as u16, Kind::Citext, b"IBis").unwrap());
+            assert_eq!(tag, format!("{:0<1$}", &whole[..bits], bits.next_multiple_of(8)));
+        }
+    }
+}
