@@ -18,6 +18,7 @@ mod key_pair;
 mod padding;
 mod purpose;
 mod sodium;
+pub mod tls;
 
 pub use gcm::Gcm;
 pub use hash::{Prf, same, sha256};
