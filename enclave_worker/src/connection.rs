@@ -35,7 +35,7 @@ impl Connection<'_> {
         match request {
             Request::Describe => Ok(Reply::Worker {
                 version: env!("CARGO_PKG_VERSION").to_owned(),
-                attestation: "none".to_owned(),
+                attestation: worker.platform.attestation().to_owned(),
                 analyzer_version: Analyzer::VERSION,
             }),
             Request::CreateKeyring(owner) => {

@@ -3,17 +3,34 @@
 use std::{
     fs::{self, Permissions},
     io::{self, ErrorKind},
-    net::{SocketAddr, TcpListener},
-    os::unix::{
-        fs::{FileTypeExt, PermissionsExt},
-        net::{UnixListener, UnixStream},
+    net::{SocketAddr, TcpListener, TcpStream},
+    os::{
+        fd::AsFd,
+        unix::{
+            fs::{FileTypeExt, PermissionsExt},
+            net::{UnixListener, UnixStream},
+        },
     },
     path::{Path, PathBuf},
+    sync::{Arc, mpsc},
     thread,
     time::Duration,
 };
 
-use crate::{connection, peer::Stream, worker::Worker};
+use bsse_wire::{Code, Failure};
+
+use crate::{
+    connection,
+    peer::{Peer, Stream},
+    worker::Worker,
+};
+
+/// The stack of a connection's thread. An enclave without EDMM pays for all of it and has no
+/// guard page below it, so the deepest input that is allowed must fit with room to spare.
+const STACK: usize = 2 << 20;
+
+/// How long a peer that is being refused may be silent.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How long to wait for descriptors or memory to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -45,7 +62,9 @@ impl Listener {
         }
     }
 
-    pub fn serve(&self, worker: &Worker) -> ! {
+    /// An enclave has a fixed number of threads, so `limit` must be reached before that is.
+    pub fn serve(&self, worker: &Worker, limit: usize) -> ! {
+        let seats = Arc::new(());
         thread::scope(|scope| {
             scope.spawn(|| {
                 loop {
@@ -54,18 +73,33 @@ impl Listener {
                 }
             });
             loop {
-                let started = self.accept().and_then(|stream| {
-                    thread::Builder::new().spawn_scoped(scope, || connection::serve(worker, stream))
+                let socket = match self.accept() {
+                    Ok(socket) => socket,
+                    Err(error) => {
+                        eprintln!("bsse-worker: could not take a connection: {error}");
+                        thread::sleep(ACCEPT_PAUSE);
+                        continue;
+                    }
+                };
+                // A thread that cannot start drops what it was given, so the socket follows later.
+                let (sender, receiver) = mpsc::channel::<Box<dyn Socket>>();
+                let started = take_seat(&seats, limit, &*socket).and_then(|seat| {
+                    thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || {
+                        let _seat = seat;
+                        if let Ok(socket) = receiver.recv() {
+                            connection::serve(worker, socket);
+                        }
+                    })
                 });
-                if let Err(error) = started {
-                    eprintln!("bsse-worker: could not take a connection: {error}");
-                    thread::sleep(ACCEPT_PAUSE);
+                match started {
+                    Ok(_) => drop(sender.send(socket)),
+                    Err(cause) => turn_away(socket, &cause),
                 }
             }
         })
     }
 
-    fn accept(&self) -> io::Result<Box<dyn Stream>> {
+    fn accept(&self) -> io::Result<Box<dyn Socket>> {
         match self {
             Self::Unix(listener, _) => Ok(Box::new(listener.accept()?.0)),
             Self::Tcp(listener) => {
@@ -86,5 +120,46 @@ impl Listener {
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o660))?;
         Ok(Self::Unix(listener, path.to_owned()))
+    }
+}
+
+trait Socket: Stream + AsFd {
+    fn wait_at_most(&self, time: Duration) -> io::Result<()>;
+}
+
+impl Socket for UnixStream {
+    fn wait_at_most(&self, time: Duration) -> io::Result<()> {
+        self.set_read_timeout(Some(time))
+    }
+}
+
+impl Socket for TcpStream {
+    fn wait_at_most(&self, time: Duration) -> io::Result<()> {
+        self.set_read_timeout(Some(time))
+    }
+}
+
+/// A connection counts for as long as it holds a clone of `seats`.
+fn take_seat(seats: &Arc<()>, limit: usize, socket: &dyn Socket) -> io::Result<Arc<()>> {
+    if Arc::strong_count(seats) > limit {
+        return Err(io::Error::other(format!("it has reached its limit of {limit}")));
+    }
+    // With no descriptor left over, the next peer could not even be refused, and would hang.
+    socket.as_fd().try_clone_to_owned()?;
+    Ok(Arc::clone(seats))
+}
+
+/// Waits for the request first: closing a socket with unread bytes would lose the answer.
+fn turn_away(socket: Box<dyn Socket>, cause: &io::Error) {
+    let message = format!("the bsse worker can take no more connections: {cause}");
+    eprintln!("bsse-worker: {message}");
+    if socket.wait_at_most(REFUSAL_PATIENCE).is_ok() {
+        let mut peer = Peer::new(socket);
+        if peer.request().is_some() {
+            peer.end(Err(Failure::new(Code::TOO_MANY_CONNECTIONS, message).hint(
+                "Retry later, or raise the worker's --max-connections and its limits on threads \
+                 and open files.",
+            )));
+        }
     }
 }

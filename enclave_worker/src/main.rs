@@ -8,16 +8,27 @@ mod connection;
 mod keyring;
 mod listener;
 mod peer;
+mod platform;
 mod search;
 mod session;
 mod worker;
 mod worker_key;
 
-use std::{error::Error, path::PathBuf, process::ExitCode};
+use std::{
+    error::Error,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
+use hex::FromHex;
 
-use crate::{listener::Listener, worker::Worker, worker_key::WorkerKey};
+use crate::{
+    listener::Listener,
+    platform::Platform,
+    worker::Worker,
+    worker_key::{Cache, Fingerprint, WorkerKey},
+};
 
 /// Holds the keys of the bsse PostgreSQL extension, and evaluates its queries.
 #[derive(Parser)]
@@ -35,11 +46,16 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
     },
-    /// Serve PostgreSQL backends until killed
-    Serve {
+    /// Print the public name of a key, for an enclave's manifest
+    Fingerprint {
         /// The file that `init` made
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
+    },
+    /// Serve PostgreSQL backends until killed
+    Serve {
+        #[command(flatten)]
+        key: KeyOptions,
         /// The absolute path of a UNIX socket, or a loopback address such as 127.0.0.1:5477
         #[arg(long, value_name = "ADDR", default_value = "/run/bsse/worker.sock")]
         listen: String,
@@ -47,7 +63,25 @@ enum Command {
         #[arg(long, value_name = "MB", default_value_t = 192,
               value_parser = clap::value_parser!(u32).range(128..))]
         memory: u32,
+        /// The most connections at once. Each takes a thread and a file descriptor
+        #[arg(long, value_name = "N", default_value_t = 1000,
+              value_parser = clap::value_parser!(u16).range(1..))]
+        max_connections: u16,
     },
+}
+
+#[derive(Args)]
+struct KeyOptions {
+    /// The file that `init` made; refused in an enclave
+    #[arg(long, value_name = "FILE", required_unless_present = "key_cache")]
+    key: Option<PathBuf>,
+    /// In an enclave: where to keep the provisioned key, sealed
+    #[arg(long, value_name = "FILE", conflicts_with = "key", requires = "key_fingerprint")]
+    key_cache: Option<PathBuf>,
+    /// In an enclave: the one key that may be provisioned
+    #[arg(long, value_name = "HEX", conflicts_with = "key",
+          value_parser = |digits: &str| Fingerprint::from_hex(digits))]
+    key_fingerprint: Option<Fingerprint>,
 }
 
 fn main() -> ExitCode {
@@ -64,15 +98,71 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
     match command {
         Command::Init { key } => worker_key::create(&key)
             .map_err(|error| format!("could not create {}: {error}", key.display()).into()),
-        Command::Serve { key, listen, memory } => {
+        Command::Fingerprint { key } => {
+            let key = worker_key::read(&key)
+                .map_err(|error| format!("could not read {}: {error}", key.display()))?;
+            println!("{}", hex::encode::<Fingerprint>(key.fingerprint()));
+            Ok(())
+        }
+        Command::Serve { key, listen, memory, max_connections } => {
+            let platform = Platform::detect(Path::new(platform::DEVICE))
+                .map_err(|error| format!("could not use {}: {error}", platform::DEVICE))?;
+            let key = key.on(&platform)?;
             let listener = Listener::bind(&listen)
                 .map_err(|error| format!("could not listen on {listen}: {error}"))?;
-            let worker = Worker::new(WorkerKey::at(key), (memory as usize) << 20);
+            let worker = Worker::new(platform, key, (memory as usize) << 20);
             if let Err(missing) = worker.key.get() {
                 eprintln!("bsse-worker: {missing}; logins fail until it is there");
             }
             eprintln!("listening on {}", listener.address()?);
-            listener.serve(&worker)
+            listener.serve(&worker, max_connections.into())
         }
+    }
+}
+
+impl KeyOptions {
+    fn on(self, platform: &Platform) -> Result<WorkerKey, Box<dyn Error>> {
+        match (platform, self.key, self.key_cache.zip(self.key_fingerprint)) {
+            (Platform::Native, Some(path), None) => Ok(WorkerKey::at(path)),
+            (Platform::Native, ..) => {
+                Err("--key-cache needs an SGX enclave with DCAP attestation; use gramine-sgx"
+                    .into())
+            }
+            (Platform::Sgx(enclave), None, Some((path, fingerprint))) => {
+                let sealing_key = enclave
+                    .sealing_key()
+                    .map_err(|error| format!("could not get the SGX sealing key: {error}"))?;
+                Ok(WorkerKey::cached(Cache::new(path, sealing_key, fingerprint)))
+            }
+            (Platform::Sgx(_), ..) => {
+                Err("an enclave takes no key from its host; use --key-cache, not --key".into())
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_platform_takes_only_its_own_kind_of_key() {
+        let starts = |platform: &Platform, options: &str| {
+            let words = ["bsse-worker", "serve"].into_iter().chain(options.split(' '));
+            match Arguments::try_parse_from(words).map(|arguments| arguments.command) {
+                Ok(Command::Serve { key, .. }) => key.on(platform).is_ok(),
+                _ => false,
+            }
+        };
+        let cached = format!("--key-cache file --key-fingerprint {}", "ab".repeat(32));
+        let (device, broken) = (platform::tests::device(&[1; 16]), platform::tests::device(&[]));
+        let sgx = Platform::detect(device.path()).unwrap();
+        assert!(starts(&sgx, &cached));
+        assert!(!starts(&sgx, "--key file"));
+        assert!(!starts(&sgx, "--key-cache file"));
+        assert!(!starts(&sgx, &format!("--key file {cached}")));
+        assert!(!starts(&Platform::detect(broken.path()).unwrap(), &cached));
+        assert!(starts(&Platform::Native, "--key file"));
+        assert!(!starts(&Platform::Native, &cached));
     }
 }

@@ -2,9 +2,10 @@
 
 use bsse_search::Engine;
 
-use crate::{search::Backlog, session::Sessions, worker_key::WorkerKey};
+use crate::{platform::Platform, search::Backlog, session::Sessions, worker_key::WorkerKey};
 
 pub struct Worker {
+    pub platform: Platform,
     pub key: WorkerKey,
     pub sessions: Sessions,
     pub engine: Engine,
@@ -12,8 +13,9 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(key: WorkerKey, memory: usize) -> Self {
+    pub fn new(platform: Platform, key: WorkerKey, memory: usize) -> Self {
         Self {
+            platform,
             key,
             sessions: Sessions::default(),
             engine: Engine::new(memory),

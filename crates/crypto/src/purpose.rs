@@ -8,6 +8,8 @@ pub enum Purpose {
     Fingerprint,
     /// Wraps a key to a public key; from an ECDH secret.
     KeyWrap,
+    /// Seals an enclave's copy of the worker's key; from the SGX sealing key.
+    KeyCache,
     /// Seals a keyring's roster; from the worker's key.
     Roster,
     /// Wraps a member's private key; from the worker's key and the stretched password.
@@ -38,6 +40,7 @@ impl Purpose {
         match self {
             Self::Fingerprint => "bsse/1/fingerprint",
             Self::KeyWrap => "bsse/1/key-wrap",
+            Self::KeyCache => "bsse/1/key-cache",
             Self::Roster => "bsse/1/roster",
             Self::MemberKey => "bsse/1/member-key",
             Self::KeyringSecrets => "bsse/1/keyring-secrets",
