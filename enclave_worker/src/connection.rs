@@ -6,7 +6,7 @@ use bsse_search::{MergeMode, analysis::Analyzer};
 use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value::Value};
 
 use crate::{
-    column, keyring,
+    aggregate, column, compare, keyring,
     peer::{Peer, Stream},
     search,
     session::{Context, Presented, Session},
@@ -99,6 +99,10 @@ fn operate(
         }
         Operation::Reseal(values) => column::reseal(context, &values),
         Operation::Tag { column, probe } => column::tag(context, column, &probe),
+        Operation::Compare(test, pair) => compare::test(context, test, &pair),
+        Operation::Order(pair) => compare::order(context, &pair),
+        Operation::Hash(value) => compare::hash(context, &value),
+        Operation::Fold(fold) => aggregate::fold(context, &fold),
         Operation::Write(request) => search::write(worker, peer, context, request),
         Operation::Search(request) => search::search(worker, peer, context, &request),
         Operation::Count(selection) => search::count(worker, peer, context, &selection),

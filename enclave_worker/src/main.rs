@@ -3,7 +3,9 @@
 //! It is a function of a session, a request, and the blocks that a backend hands it. It never
 //! connects to PostgreSQL, trusts no peer, and keeps nothing on disk but its own key.
 
+mod aggregate;
 mod column;
+mod compare;
 mod connection;
 mod keyring;
 mod listener;

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use bsse_crypto::{Key, random, same, sha256};
+use bsse_crypto::{Key, Purpose, random, same, sha256};
 use bsse_wire::{
     Code, Failure, Id, SessionInfo, Token,
     value::{Content, Header, Scope},
@@ -177,6 +177,11 @@ impl Context {
         let (epoch, key) = self.keyring.sealing_key(&scope);
         let header = Header { content, keyring: self.keyring.id(), epoch, scope };
         move |plain| header.seal(&key, plain)
+    }
+
+    /// A key that lasts as long as the session, whatever the epoch, and that its client lacks.
+    pub fn session_key(&self, purpose: Purpose) -> Key {
+        self.keyring.lasting_key(purpose, &self.session.salt)
     }
 
     fn scope(&self) -> Scope<'static> {

@@ -5,6 +5,8 @@
 //! functions here: change both together. Errors unwind, as PostgreSQL's own do under pgrx, so few
 //! functions return a `Result`.
 
+mod aggregate;
+mod compare;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;

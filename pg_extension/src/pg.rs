@@ -4,12 +4,14 @@
 //! Guards release nothing while unwinding: aborting the transaction does, and a second error would
 //! abort the process.
 
+pub mod aggregate;
 pub mod background;
 pub mod call;
 pub mod datum;
 pub mod error;
 pub mod lock;
 pub mod log;
+pub mod operator;
 pub mod relation;
 pub mod rows;
 pub mod scope;

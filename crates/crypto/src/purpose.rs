@@ -18,6 +18,12 @@ pub enum Purpose {
     KeyringSecrets,
     /// Seals one session's input; from an epoch.
     SessionValues,
+    /// Hashes values for one session's joins and groupings; from the keyring's root.
+    ValueHashes,
+    /// Seals one session's unfinished `min` and `max`; from the keyring's root.
+    PartialExtremes,
+    /// Seals one session's unfinished `sum` and `avg`; from the keyring's root.
+    PartialSums,
     /// Seals one column's values; from an epoch.
     ColumnValues,
     /// Makes one column's blind tags; from the keyring's root.
@@ -45,6 +51,9 @@ impl Purpose {
             Self::MemberKey => "bsse/1/member-key",
             Self::KeyringSecrets => "bsse/1/keyring-secrets",
             Self::SessionValues => "bsse/1/session-values",
+            Self::ValueHashes => "bsse/1/value-hashes",
+            Self::PartialExtremes => "bsse/1/partial-extremes",
+            Self::PartialSums => "bsse/1/partial-sums",
             Self::ColumnValues => "bsse/1/column-values",
             Self::ColumnTags => "bsse/1/column-tags",
             Self::Index => "bsse/1/index",

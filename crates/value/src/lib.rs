@@ -21,6 +21,7 @@
 mod accumulator;
 mod bytes;
 mod calendar;
+mod compare;
 mod convert;
 mod datetime;
 mod error;

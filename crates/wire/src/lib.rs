@@ -5,6 +5,7 @@
 //! [`Failure`]. Messages travel in [`frame`]s. What PostgreSQL stores in a column is a [`value`].
 
 mod column;
+mod compare;
 mod failure;
 pub mod frame;
 mod message;
@@ -13,6 +14,7 @@ mod token;
 pub mod value;
 
 pub use column::{ColumnChange, ColumnEntry, ColumnId, Reveal};
+pub use compare::*;
 pub use failure::{Code, Failure};
 pub use message::*;
 pub use search::*;

@@ -4,7 +4,7 @@
 use bsse_crypto::{Key, Zeroizing};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, search::*};
+use crate::{Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, compare::*, search::*};
 
 /// Opens an exchange.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +45,14 @@ pub enum Operation {
     Describe,
     /// Decrypts a value. Answered by [`Reply::Plaintext`].
     Open(Bytes),
+    /// Answered by [`Reply::Holds`].
+    Compare(Test, Pair),
+    /// Answered by [`Reply::Order`].
+    Order(Pair),
+    /// Hashes a value for a join or a grouping. Answered by [`Reply::Hash`].
+    Hash(Bytes),
+    /// Answered by [`Reply::Folded`].
+    Fold(Fold),
     /// Changes what the keyring says of a column. Answered by [`Reply::Record`].
     ChangeColumn { column: ColumnId, change: ColumnChange },
     /// Puts values under their columns' keys. Answered by [`Reply::Resealed`].
@@ -88,6 +96,15 @@ pub enum Reply {
     Token(Token),
     Session(SessionInfo),
     Plaintext(Secret),
+    Holds(bool),
+    /// Negative if the left value is the lesser, and zero if they are equal.
+    Order(i8),
+    Hash(u32),
+    /// `result` is an encrypted value.
+    Folded {
+        partial: Bytes,
+        result: Option<Bytes>,
+    },
     /// The keyring's next record.
     Record(Bytes),
     /// In the order asked for; `None` for a value that is to stay as it is.

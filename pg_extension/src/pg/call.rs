@@ -107,7 +107,7 @@ unsafe impl<'fcx> ArgAbi<'fcx> for Call {
     }
 }
 
-// SAFETY: `Call::result` has checked the datum's type.
+// SAFETY: whoever makes a `Dynamic` knows it to be of the function's result type.
 unsafe impl BoxRet for Dynamic {
     unsafe fn box_into<'fcx>(self, fcinfo: &mut FcInfo<'fcx>) -> pgrx::datum::Datum<'fcx> {
         unsafe { fcinfo.return_raw_datum(self.0) }

@@ -67,6 +67,11 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The kind of a datum of a plain type.
+    pub fn kind(self) -> Kind {
+        self.ty.kind()
+    }
+
     /// The plaintext of a datum of a plain type of `kind`.
     pub fn plaintext(self, kind: Kind) -> Vec<u8> {
         match kind {

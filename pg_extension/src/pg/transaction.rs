@@ -1,6 +1,10 @@
 //! The current transaction: who runs it, when it ends, and what it sees.
 
-use std::{cell::Cell, ffi::c_void, ptr::null_mut};
+use std::{
+    cell::{Cell, RefCell},
+    ffi::c_void,
+    ptr::null_mut,
+};
 
 use bsse_wire::{Code, Failure};
 use pgrx::{pg_guard, pg_sys};
@@ -9,12 +13,18 @@ use super::error::raise;
 
 thread_local! {
     static GENERATION: Cell<u64> = const { Cell::new(0) };
+    static CLEANERS: RefCell<Vec<fn()>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Changes whenever a transaction ends or a savepoint is rolled back. What was read from a table
 /// in another generation must be read again.
 pub fn generation() -> u64 {
     GENERATION.get()
+}
+
+/// Calls `clean` once, when the [`generation`] next changes. It must not call PostgreSQL.
+pub fn when_generation_ends(clean: fn()) {
+    CLEANERS.with_borrow_mut(|cleaners| cleaners.push(clean));
 }
 
 /// The role that the connection belongs to, whatever `SET ROLE` says.
@@ -106,7 +116,7 @@ unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extr
         XACT_EVENT_ABORT => super::background::start_requested(),
         _ => return,
     }
-    GENERATION.set(GENERATION.get() + 1);
+    end_generation();
 }
 
 #[pg_guard]
@@ -117,6 +127,11 @@ unsafe extern "C-unwind" fn on_subtransaction(
     _extra: *mut c_void,
 ) {
     if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
-        GENERATION.set(GENERATION.get() + 1);
+        end_generation();
     }
+}
+
+fn end_generation() {
+    GENERATION.set(GENERATION.get() + 1);
+    CLEANERS.take().into_iter().for_each(|clean| clean());
 }

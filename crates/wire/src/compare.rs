@@ -1,0 +1,58 @@
+//! Requests that compare and aggregate encrypted values.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+
+/// Two encrypted values.
+#[derive(Serialize, Deserialize)]
+pub struct Pair {
+    /// For a pattern match, the text.
+    pub left: Bytes,
+    /// For a pattern match, the pattern.
+    pub right: Bytes,
+}
+
+/// A question about a [`Pair`] whose answer is one bit. Every operator is one of these, negated or
+/// with its operands swapped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Test {
+    /// `=`
+    Equal,
+    /// `<`
+    Less,
+    /// `LIKE`
+    Like,
+    /// `ILIKE`
+    ILike,
+}
+
+/// An aggregate function.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each is named as in SQL")]
+pub enum Aggregate {
+    Min,
+    Max,
+    Sum,
+    Avg,
+}
+
+/// Reduces many terms to one.
+#[derive(Serialize, Deserialize)]
+pub struct Fold {
+    /// What is being computed. `sum` and `avg` take each other's partial results.
+    pub aggregate: Aggregate,
+    /// Encrypted values, and partial results of earlier folds, in the order of their rows.
+    pub terms: Vec<Term>,
+    /// Whether the final result is wanted too.
+    pub finish: bool,
+}
+
+/// What a [`Fold`] takes in.
+#[derive(Serialize, Deserialize)]
+pub enum Term {
+    /// An encrypted value.
+    Value(Bytes),
+    /// A partial result, which only the worker can open, and only in the session that made it.
+    Partial(Bytes),
+}

@@ -1,0 +1,171 @@
+//! Comparison operators, and what sorting, hashing and row security need of the encrypted types.
+//!
+//! Another keyring's value is like NULL to an operator: the result is NULL, so that no `NOT` turns
+//! it into a match. It equals nothing, not even itself.
+
+mod cache;
+mod operand;
+
+use std::cmp::Ordering;
+
+use bsse_wire::{Failure, Operation, Reply, Test, value::Header};
+use pgrx::pg_extern;
+
+use self::operand::Operands;
+use crate::{
+    pg::{
+        call::Call,
+        error::{OrRaise, raise},
+        operator::Argument,
+    },
+    session::Session,
+    worker::unexpected,
+};
+
+/// C code that calls an operator directly, as `count(DISTINCT …)` does, cannot take NULL.
+#[pg_extern]
+fn value_eq(call: Call) -> Option<bool> {
+    test(call, Test::Equal).or_else(|| (!call.is_in_expression()).then_some(false))
+}
+
+#[pg_extern]
+fn value_ne(call: Call) -> Option<bool> {
+    test(call, Test::Equal).map(|equal| !equal)
+}
+
+#[pg_extern]
+fn value_lt(call: Call) -> Option<bool> {
+    test(call, Test::Less)
+}
+
+#[pg_extern]
+fn value_ge(call: Call) -> Option<bool> {
+    test(call, Test::Less).map(|less| !less)
+}
+
+#[pg_extern]
+fn value_gt(call: Call) -> Option<bool> {
+    greater(call)
+}
+
+#[pg_extern]
+fn value_le(call: Call) -> Option<bool> {
+    greater(call).map(|greater| !greater)
+}
+
+#[pg_extern]
+fn value_like(call: Call) -> Option<bool> {
+    test(call, Test::Like)
+}
+
+#[pg_extern]
+fn value_not_like(call: Call) -> Option<bool> {
+    test(call, Test::Like).map(|like| !like)
+}
+
+#[pg_extern]
+fn value_ilike(call: Call) -> Option<bool> {
+    test(call, Test::ILike)
+}
+
+#[pg_extern]
+fn value_not_ilike(call: Call) -> Option<bool> {
+    test(call, Test::ILike).map(|like| !like)
+}
+
+/// Serves comparisons of rows and arrays, `greatest` and `least`. They have no way to hear
+/// "unknown", so another keyring's value is an error here. Sorts use [`sort_order`].
+#[pg_extern]
+fn value_cmp(call: Call) -> i32 {
+    let order = Operands::of(&call.operand(0), &call.operand(1)).map(Operands::order);
+    order.ok_or_else(Failure::other_keyring).or_raise() as i32
+}
+
+#[pg_extern]
+fn value_sort_support(call: Call) {
+    call.sort_with::<SortOrder>();
+}
+
+#[pg_extern]
+fn value_hash(call: Call) -> i32 {
+    let (session, value) = (Session::require(), call.operand(0));
+    // A cursor can outlive a login, and would then miss the rows that it has hashed.
+    if !call.always_sees(session.token()) {
+        raise(operand::session_changed());
+    }
+    let stored = value.stored();
+    if !is_readable(session, stored) {
+        // It equals nothing, so any hash will do that spreads such values over the buckets.
+        return stored.last_chunk().map_or(0, |&tail| i32::from_be_bytes(tail));
+    }
+    match session.call(Operation::Hash(stored.to_vec().into())) {
+        Reply::Hash(hash) => hash.cast_signed(),
+        _ => unexpected(),
+    }
+}
+
+#[pg_extern]
+fn value_readable(call: Call) -> bool {
+    call.stored_head(0)
+        .is_none_or(|head| Session::current().is_some_and(|session| is_readable(session, head)))
+}
+
+// Estimates that look at no value, since planning must not depend on a login or on the worker.
+
+#[pg_extern]
+fn equality_selectivity() -> f64 {
+    0.001
+}
+
+#[pg_extern]
+fn range_selectivity() -> f64 {
+    1.0 / 3.0
+}
+
+#[pg_extern]
+fn pattern_selectivity() -> f64 {
+    0.01
+}
+
+#[pg_extern]
+fn negation_selectivity() -> f64 {
+    0.99
+}
+
+/// Tells ANALYZE to pass the column by.
+#[pg_extern]
+fn value_analyze() -> bool {
+    false
+}
+
+struct SortOrder;
+
+impl crate::pg::operator::Comparator for SortOrder {
+    fn compare(left: &Argument, right: &Argument) -> Ordering {
+        sort_order(left, right)
+    }
+}
+
+/// Other keyrings' values come last, in an arbitrary order. None ties with another, since a merge
+/// join takes a tie for a match.
+fn sort_order(left: &Argument, right: &Argument) -> Ordering {
+    Operands::of(left, right).map(Operands::order).unwrap_or_else(|| {
+        let session = Session::require();
+        let [left, right] = [left, right].map(|v| (!is_readable(session, v.stored()), v.stored()));
+        left.cmp(&right).then(Ordering::Less)
+    })
+}
+
+fn test(call: Call, test: Test) -> Option<bool> {
+    Operands::of(&call.operand(0), &call.operand(1)).map(|operands| operands.test(test))
+}
+
+fn greater(call: Call) -> Option<bool> {
+    Operands::of(&call.operand(1), &call.operand(0)).map(|operands| operands.test(Test::Less))
+}
+
+/// Anyone can write a token that names a keyring, so the worker confirms it, once a transaction.
+fn is_readable(session: Session, head: &[u8]) -> bool {
+    session.client().or_raise();
+    Header::parse(head).or_raise().0.keyring == session.keyring()
+}

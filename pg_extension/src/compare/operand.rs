@@ -1,0 +1,142 @@
+//! Gets two operands to where they can be compared.
+//!
+//! A backend that may open values does so, once each, and compares them itself: a sort then costs
+//! a round trip for each value, not for each comparison. Otherwise the worker compares.
+
+use std::{cmp::Ordering, rc::Rc};
+
+use bsse_crypto::Zeroizing;
+use bsse_value::{Kind, like};
+use bsse_wire::{
+    Code, Failure, Operation, Pair, Reply, Test,
+    value::{Content, Value},
+};
+
+use super::{cache, is_readable};
+use crate::{
+    pg::{
+        datum::Cell,
+        error::OrRaise,
+        operator::{self, Argument},
+    },
+    session::Session,
+    worker::unexpected,
+};
+
+pub enum Operands {
+    Opened(Rc<Plain>, Rc<Plain>),
+    Encrypted(Session, Pair),
+}
+
+/// A plaintext, ready to be compared many times.
+pub struct Plain {
+    kind: Kind,
+    bytes: Zeroizing<Vec<u8>>,
+    /// `None` where the plaintext is its own sort key.
+    key: Option<Zeroizing<Vec<u8>>>,
+}
+
+impl Operands {
+    /// `None` if either belongs to another keyring. At least one must be encrypted.
+    pub fn of(left: &Argument, right: &Argument) -> Option<Self> {
+        let session = Session::require();
+        let open = |value: &Argument| open(session, value.stored());
+        let beside = |opened: &Plain, cell: Cell| Rc::new(Plain::beside(opened.kind, cell));
+        Some(match (left.plain(), right.plain()) {
+            (Some(left), _) => {
+                let right = open(right)?;
+                Self::Opened(beside(&right, left), right)
+            }
+            (_, Some(right)) => {
+                let left = open(left)?;
+                Self::Opened(Rc::clone(&left), beside(&left, right))
+            }
+            _ if may_open(left) && may_open(right) => Self::Opened(open(left)?, open(right)?),
+            _ => {
+                let own = |value: &Argument| {
+                    is_readable(session, value.stored()).then(|| value.stored().to_vec().into())
+                };
+                Self::Encrypted(session, Pair { left: own(left)?, right: own(right)? })
+            }
+        })
+    }
+
+    pub fn test(self, test: Test) -> bool {
+        match (self, test) {
+            (Self::Encrypted(session, pair), _) => {
+                match session.call(Operation::Compare(test, pair)) {
+                    Reply::Holds(holds) => holds,
+                    _ => unexpected(),
+                }
+            }
+            (Self::Opened(left, right), Test::Equal) => left.compare(&right).is_eq(),
+            (Self::Opened(left, right), Test::Less) => left.compare(&right).is_lt(),
+            (Self::Opened(text, pattern), Test::Like | Test::ILike) => {
+                like(text.kind, &text.bytes, &pattern.bytes, test == Test::ILike).or_raise()
+            }
+        }
+    }
+
+    pub fn order(self) -> Ordering {
+        match self {
+            Self::Opened(left, right) => left.compare(&right),
+            Self::Encrypted(session, pair) => match session.call(Operation::Order(pair)) {
+                Reply::Order(sign) => sign.cmp(&0),
+                _ => unexpected(),
+            },
+        }
+    }
+}
+
+impl Plain {
+    /// The memory that it takes up, roughly.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.bytes.capacity() + self.key().len()
+    }
+
+    fn new(kind: Kind, bytes: Zeroizing<Vec<u8>>) -> Self {
+        let is_own_key = matches!(kind, Kind::Text | Kind::Bytea | Kind::Uuid);
+        let key = (!is_own_key).then(|| Zeroizing::new(kind.sort_key(&bytes).or_raise()));
+        Self { kind, bytes, key }
+    }
+
+    /// A plain operand. Text takes on the kind of the other side, which may ignore case.
+    fn beside(other: Kind, cell: Cell) -> Self {
+        let kind = if other == Kind::Citext { other } else { cell.kind() };
+        Self::new(kind, Zeroizing::new(cell.plaintext(kind)))
+    }
+
+    fn key(&self) -> &[u8] {
+        self.key.as_ref().unwrap_or(&self.bytes)
+    }
+
+    fn compare(&self, other: &Self) -> Ordering {
+        if self.kind == other.kind {
+            self.key().cmp(other.key())
+        } else if self.kind.compared_as(other.kind).is_some() {
+            self.kind.compare(&self.bytes, other.kind, &other.bytes).or_raise()
+        } else {
+            // A date and a time: PostgreSQL knows the session's time zone.
+            let [left, right] = [self, other].map(|v| Cell::from_plaintext(v.kind, &v.bytes));
+            operator::compare_plain(left, right)
+        }
+    }
+}
+
+pub fn session_changed() -> Failure {
+    Failure::new(Code::NOT_IN_PREREQUISITE_STATE, "bsse.session changed while a query was running")
+        .hint("Close cursors over encrypted columns before logging in again.")
+}
+
+/// Whether the backend should open this value. One too large to keep is not worth fetching.
+fn may_open(value: &Argument) -> bool {
+    value.stored().len() <= cache::largest_value()
+}
+
+fn open(session: Session, stored: &[u8]) -> Option<Rc<Plain>> {
+    cache::get_or_open(session, stored, || {
+        let value = Value::parse(stored).or_raise();
+        let Content::Value(kind) = value.header.content else { unexpected() };
+        is_readable(session, stored).then(|| Plain::new(kind, session.open(stored, &value)))
+    })
+}

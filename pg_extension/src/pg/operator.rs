@@ -1,0 +1,174 @@
+//! Calls of operators and their support functions. They run for every row, or for every comparison
+//! of a sort, so they look in no catalog twice and leave no memory behind.
+
+use std::{cmp::Ordering, ffi::c_int};
+
+use bsse_value::Kind;
+use bsse_wire::value::MAX_HEADER_LEN;
+use pgrx::{
+    pg_guard,
+    pg_sys::{self, Datum, Oid},
+};
+
+use super::{call::Call, datum::Cell, types::Type};
+
+/// The number of the support function by which a B-tree family compares.
+const BTORDER_PROC: i16 = 1;
+
+/// An operand that is not NULL.
+pub struct Argument<'a>(Form<'a>);
+
+enum Form<'a> {
+    Plain(Cell<'a>),
+    /// `is_copy` if it had to be fetched from TOAST.
+    Encrypted {
+        value: *mut pg_sys::varlena,
+        is_copy: bool,
+    },
+}
+
+/// The order of a sort or a merge join.
+pub trait Comparator {
+    fn compare(left: &Argument, right: &Argument) -> Ordering;
+}
+
+impl Call {
+    /// An argument of a strict function that takes two built-in or encrypted values, or one.
+    pub fn operand(&self, index: usize) -> Argument<'_> {
+        // SAFETY: the call has the arguments that the catalog lists for the function.
+        unsafe {
+            let ty = self.site().types[index];
+            let datum = (*self.0).args.as_slice(index + 1)[index].value;
+            match Kind::from_oid(ty.into()) {
+                Some(_) => Argument(Form::Plain(Cell::new(datum, Type(ty)))),
+                None => Argument::encrypted(datum),
+            }
+        }
+    }
+
+    /// Enough of an encrypted argument for its header; `None` if it is NULL.
+    pub fn stored_head(&self, index: usize) -> Option<&[u8]> {
+        // SAFETY: encrypted types have variable length.
+        unsafe {
+            let argument = (*self.0).args.as_slice(index + 1)[index];
+            (!argument.isnull).then(|| {
+                let value = argument.value.cast_mut_ptr();
+                let head = pg_sys::pg_detoast_datum_slice(value, 0, MAX_HEADER_LEN as i32);
+                pgrx::varlena_to_byte_slice(head)
+            })
+        }
+    }
+
+    /// Whether the result goes to an SQL expression, as opposed to PostgreSQL's own code.
+    pub fn is_in_expression(&self) -> bool {
+        // SAFETY: our functions are called through the function manager, which sets `flinfo`.
+        unsafe { !(*(*self.0).flinfo).fn_expr.is_null() }
+    }
+
+    /// Whether every call from this place in a running query has passed the same `token`.
+    pub fn always_sees(&self, token: bsse_wire::Token) -> bool {
+        // SAFETY: as above. The type cache's calls belong to no one query.
+        unsafe {
+            (*(*self.0).flinfo).fn_mcxt == pg_sys::CacheMemoryContext
+                || *self.site().token.get_or_insert(token) == token
+        }
+    }
+
+    /// Answers the call of a sort support function.
+    pub fn sort_with<C: Comparator>(&self) {
+        // SAFETY: only PostgreSQL can pass an `internal`, and to these functions it passes this.
+        unsafe {
+            let support: pg_sys::SortSupport = (*self.0).args.as_slice(1)[0].value.cast_mut_ptr();
+            (*support).comparator = Some(comparator::<C>);
+        }
+    }
+
+    /// # Safety
+    /// The function uses `fn_extra` for nothing else, and no other reference to the site lives.
+    #[expect(clippy::mut_from_ref, reason = "the site is PostgreSQL's memory, not part of `self`")]
+    unsafe fn site(&self) -> &mut Site {
+        unsafe {
+            let info = &mut *(*self.0).flinfo;
+            if info.fn_extra.is_null() {
+                let (mut declared, mut count) = (std::ptr::null_mut::<Oid>(), 0);
+                pg_sys::get_func_signature(info.fn_oid, &mut declared, &mut count);
+                let types = [*declared, *declared.add(count as usize - 1)];
+                let site = pg_sys::MemoryContextAlloc(info.fn_mcxt, size_of::<Site>());
+                site.cast::<Site>().write(Site { types, token: None });
+                info.fn_extra = site;
+            }
+            &mut *info.fn_extra.cast()
+        }
+    }
+}
+
+impl<'a> Argument<'a> {
+    /// `None` if it is encrypted.
+    pub fn plain(&self) -> Option<Cell<'a>> {
+        match self.0 {
+            Form::Plain(cell) => Some(cell),
+            Form::Encrypted { .. } => None,
+        }
+    }
+
+    /// The ciphertext of an encrypted operand.
+    pub fn stored(&self) -> &[u8] {
+        let Form::Encrypted { value, .. } = self.0 else { panic!("the operand is plain") };
+        // SAFETY: it is detoasted, and lives as long as `self`.
+        unsafe { pgrx::varlena_to_byte_slice(value) }
+    }
+
+    /// # Safety
+    /// `datum` has variable length, and lives for `'a`.
+    pub(super) unsafe fn encrypted(datum: Datum) -> Self {
+        let value = unsafe { pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr()) };
+        Self(Form::Encrypted { value, is_copy: value != datum.cast_mut_ptr() })
+    }
+}
+
+impl Drop for Argument<'_> {
+    fn drop(&mut self) {
+        if let Form::Encrypted { value, is_copy: true } = self.0
+            && !std::thread::panicking()
+        {
+            // SAFETY: the copy is ours.
+            unsafe { pg_sys::pfree(value.cast()) };
+        }
+    }
+}
+
+/// Orders two plain values whose types are in one B-tree family.
+pub fn compare_plain(left: Cell, right: Cell) -> Ordering {
+    // SAFETY: the datums go to the function that the catalog lists for their types.
+    unsafe {
+        let cached = pg_sys::lookup_type_cache(left.ty.0, pg_sys::TYPECACHE_BTREE_OPFAMILY as i32);
+        let function =
+            pg_sys::get_opfamily_proc((*cached).btree_opf, left.ty.0, right.ty.0, BTORDER_PROC);
+        assert!(function != Oid::INVALID, "the types cannot be compared");
+        let sign = pg_sys::OidFunctionCall2Coll(function, Oid::INVALID, left.datum, right.datum);
+        (sign.value() as i32).cmp(&0)
+    }
+}
+
+/// The setting, in bytes.
+pub fn work_mem() -> usize {
+    // SAFETY: it reads process state.
+    (unsafe { pg_sys::work_mem } as usize) << 10
+}
+
+/// What one place in a query keeps from call to call.
+#[derive(Clone, Copy)]
+struct Site {
+    types: [Oid; 2],
+    token: Option<bsse_wire::Token>,
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn comparator<C: Comparator>(
+    left: Datum,
+    right: Datum,
+    _support: pg_sys::SortSupport,
+) -> c_int {
+    // SAFETY: the support function belongs to the encrypted types alone.
+    unsafe { C::compare(&Argument::encrypted(left), &Argument::encrypted(right)) as c_int }
+}
