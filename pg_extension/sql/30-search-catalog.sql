@@ -30,7 +30,6 @@ SELECT pg_extension_config_dump('bsse.search_indexes_number_seq', '');
 
 CREATE FUNCTION bsse.follow_writes() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'follow_writes_wrapper';
-REVOKE ALL ON FUNCTION bsse.follow_writes FROM PUBLIC;
 
 CREATE FUNCTION bsse.in_logical_replication() RETURNS boolean
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'in_logical_replication_wrapper';
@@ -46,9 +45,13 @@ END $$;
 
 CREATE VIEW bsse.search_triggers AS
 SELECT tgrelid::regclass AS relation, tgname AS name, tgenabled AS enabled, tgattr::int2[] AS columns,
-       tgfoid = 'bsse.note_replicated_write'::regproc AS per_row, tgparentid <> 0 AS inherited
-FROM pg_trigger
-WHERE tgfoid IN ('bsse.follow_writes'::regproc, 'bsse.note_replicated_write'::regproc);
+       tgparentid <> 0 AS inherited
+FROM pg_trigger JOIN (VALUES
+    -- The type's bits: 1 row, 2 before, 4 insert, 8 delete, 16 update, 32 truncate.
+    ('bsse_search_row', 'bsse.follow_writes'::regproc, 29), ('bsse_search_statement', 'bsse.follow_writes', 28),
+    ('bsse_search_truncate', 'bsse.follow_writes', 34), ('bsse_search_replica', 'bsse.note_replicated_write', 29)
+) ours (name, function, type) ON (tgname, tgfoid, tgtype) = (ours.name, function, type)
+WHERE tgname = 'bsse_search_replica' OR tgqual IS NULL AND tgattr = '';
 
 -- Unlike pg_partition_tree, this takes no lock.
 CREATE FUNCTION bsse.table_tree(root regclass) RETURNS regclass[] LANGUAGE sql STABLE
@@ -90,7 +93,7 @@ BEGIN ATOMIC
     SELECT ARRAY(SELECT enumlabel::text FROM pg_enum JOIN used ON enumtypid = type);
 END;
 
--- Each indexed column once, in the order that the per-row trigger lists them.
+-- Each indexed column once, in the order that bsse_search_replica lists them.
 CREATE FUNCTION bsse.watched_columns(i bsse.search_indexes) RETURNS text[] LANGUAGE sql IMMUTABLE
 RETURN ARRAY(SELECT name FROM unnest((i).key_columns || (i).words || (i).filters) WITH ORDINALITY c (name, place)
              GROUP BY name ORDER BY min(place));
@@ -163,17 +166,12 @@ END $$;
 CREATE FUNCTION bsse.add_statement_triggers(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE format($sql$
-        CREATE OR REPLACE TRIGGER bsse_search_insert AFTER INSERT ON %1$s
-            REFERENCING NEW TABLE AS new EXECUTE FUNCTION bsse.follow_writes();
-        CREATE OR REPLACE TRIGGER bsse_search_update AFTER UPDATE ON %1$s
-            REFERENCING OLD TABLE AS old NEW TABLE AS new EXECUTE FUNCTION bsse.follow_writes();
-        CREATE OR REPLACE TRIGGER bsse_search_delete AFTER DELETE ON %1$s
-            REFERENCING OLD TABLE AS old EXECUTE FUNCTION bsse.follow_writes();
+        CREATE OR REPLACE TRIGGER bsse_search_statement AFTER INSERT OR UPDATE OR DELETE ON %1$s
+            EXECUTE FUNCTION bsse.follow_writes();
         CREATE OR REPLACE TRIGGER bsse_search_truncate BEFORE TRUNCATE ON %1$s
             EXECUTE FUNCTION bsse.follow_writes();
         ALTER TABLE %1$s
-            ENABLE ALWAYS TRIGGER bsse_search_insert, ENABLE ALWAYS TRIGGER bsse_search_update,
-            ENABLE ALWAYS TRIGGER bsse_search_delete, ENABLE ALWAYS TRIGGER bsse_search_truncate
+            ENABLE ALWAYS TRIGGER bsse_search_statement, ENABLE ALWAYS TRIGGER bsse_search_truncate
     $sql$, relation);
 END $$;
 
@@ -188,8 +186,8 @@ END $$;
 
 -- Makes a new or stale index follow its table as that now stands. A build comes next.
 --
--- The per-row trigger's column list also makes PostgreSQL refuse to drop an indexed column or change
--- its type, and keeps track of its name.
+-- The column list of bsse_search_replica also makes PostgreSQL refuse to drop an indexed column or
+-- change its type, and keeps track of its name.
 CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     i bsse.search_indexes;
@@ -201,7 +199,9 @@ BEGIN
     EXECUTE format($sql$
         CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE OF %2$s ON %1$s
             FOR EACH ROW WHEN (bsse.in_logical_replication()) EXECUTE FUNCTION bsse.note_replicated_write();
-        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER bsse_search_replica
+        CREATE OR REPLACE TRIGGER bsse_search_row AFTER INSERT OR UPDATE OR DELETE ON %1$s
+            FOR EACH ROW EXECUTE FUNCTION bsse.follow_writes();
+        ALTER TABLE %1$s ENABLE ALWAYS TRIGGER bsse_search_replica, ENABLE ALWAYS TRIGGER bsse_search_row
     $sql$, target, (SELECT string_agg(quote_ident(name), ', ') FROM unnest(bsse.watched_columns(i)) name));
     PERFORM bsse.add_statement_triggers(relation) FROM unnest(i.relations) relation;
     UPDATE bsse.search_indexes SET stale = NULL, labels = bsse.enum_labels(i) WHERE source = target;

@@ -19,7 +19,7 @@ DECLARE
     after constant text[] := ARRAY(
         SELECT attname::text
         FROM bsse.search_triggers, unnest(columns) WITH ORDINALITY c (number, place), pg_attribute
-        WHERE relation = i.source AND per_row AND attrelid = relation AND attnum = number ORDER BY place);
+        WHERE relation = i.source AND name = 'bsse_search_replica' AND attrelid = relation AND attnum = number ORDER BY place);
 BEGIN
     IF cardinality(after) = cardinality(before) AND after <> before THEN
         UPDATE bsse.search_indexes SET
@@ -69,6 +69,18 @@ DECLARE
     i bsse.search_indexes;
     t record;
 BEGIN
+    -- Each change must reach the index exactly once. A partition's owner makes its row triggers, so
+    -- the function cannot be kept from anyone.
+    SELECT tgname, tgrelid::regclass INTO t FROM pg_trigger
+    WHERE tgrelid = ANY (touched)
+      AND (tgfoid = 'bsse.follow_writes'::regproc OR tgname ~ '^bsse_search_(row|statement|truncate|replica)$')
+      AND (tgrelid, tgname) NOT IN (SELECT relation, name FROM bsse.search_triggers);
+    IF FOUND THEN
+        RAISE 'the triggers of a search index cannot be renamed, replaced or copied'
+            USING ERRCODE = 'feature_not_supported', DETAIL = format('This is trigger %I on %s.', t.tgname, t.tgrelid),
+                  HINT = 'To remove them, call bsse_drop_search_index().';
+    END IF;
+
     FOR i IN
         SELECT s.* FROM bsse.search_indexes s JOIN pg_class c ON c.oid = source
         WHERE TG_TAG = 'ALTER TYPE'
@@ -78,10 +90,8 @@ BEGIN
         IF TG_TAG = 'ALTER TYPE' THEN
             PERFORM bsse.follow_enums(i);
         END IF;
-        IF EXISTS (SELECT FROM pg_trigger LEFT JOIN bsse.search_triggers ON (relation, name) = (tgrelid, tgname)
-                   WHERE tgrelid = ANY (i.relations)
-                     AND (enabled = 'D' OR name IS NULL AND tgname ~ '^bsse_search_(insert|update|delete|truncate|replica)$')) THEN
-            PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled or replaced');
+        IF EXISTS (SELECT FROM bsse.search_triggers WHERE relation = ANY (i.relations) AND enabled = 'D') THEN
+            PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled');
         END IF;
         -- ENABLE TRIGGER ALL would leave ours silent under session_replication_role = replica.
         FOR t IN
@@ -112,7 +122,7 @@ BEGIN
         IF bsse.primary_key(i.source) IS DISTINCT FROM i.key_columns THEN
             PERFORM bsse.mark_stale(i.source, 'the primary key was dropped');
         ELSIF EXISTS (SELECT FROM unnest(bsse.table_tree(i.source)) r
-                      WHERE (SELECT count(*) FROM bsse.search_triggers WHERE relation = r) < 5) THEN
+                      WHERE (SELECT count(*) FROM bsse.search_triggers WHERE relation = r) < 4) THEN
             PERFORM bsse.mark_stale(i.source, 'one of its triggers was dropped');
         END IF;
     END LOOP;

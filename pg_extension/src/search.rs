@@ -1,5 +1,6 @@
 //! Search indexes: their tables, the triggers that feed them, and the functions that read them.
 
+mod batch;
 mod catalog;
 mod feed;
 mod key;
@@ -8,4 +9,4 @@ pub mod merger;
 mod owners;
 mod query;
 mod storage;
-mod trigger;
+pub mod trigger;

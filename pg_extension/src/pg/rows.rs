@@ -1,5 +1,6 @@
-//! Reads rows as they are stored: from a table, past row security, or from a trigger's transition
-//! table.
+//! Reads rows as they are stored: from a table, past row security, or as a trigger gets them.
+
+use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection};
 
@@ -12,22 +13,20 @@ use super::{
     types::Type,
 };
 
-/// A cursor over rows of one table.
+/// A cursor over the rows of one table.
 pub struct Rows {
     relation: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
-    source: Source,
+    scan: pg_sys::TableScanDesc,
+    _snapshot: Snapshot,
 }
 
-enum Source {
-    /// It owns the relation, and the snapshot outlives the scan.
-    Scan(pg_sys::TableScanDesc, #[expect(dead_code)] Snapshot),
-    /// Other triggers share the store, so this has a read pointer of its own.
-    Transition(*mut pg_sys::Tuplestorestate, i32),
+/// A row of a table.
+pub struct Tuple<'a> {
+    table: Table,
+    slot: *mut pg_sys::TupleTableSlot,
+    owner: PhantomData<&'a ()>,
 }
-
-/// The row that a cursor stands on.
-pub struct Tuple<'a>(&'a Rows);
 
 /// The firing of a trigger.
 pub struct Firing(*mut pg_sys::TriggerData);
@@ -37,12 +36,12 @@ impl Rows {
     pub fn scan(table: Table) -> Self {
         assert!(table.stores_rows());
         let snapshot = Snapshot::latest();
-        // SAFETY: `drop` ends what is begun here.
+        // SAFETY: `drop` ends what is begun here, before the snapshot goes.
         unsafe {
             let relation = pg_sys::table_open(table.0, pg_sys::AccessShareLock as i32);
             let slot = pg_sys::table_slot_create(relation, std::ptr::null_mut());
             let scan = pg_sys::table_beginscan(relation, snapshot.0, 0, std::ptr::null_mut());
-            Self { relation, slot, source: Source::Scan(scan, snapshot) }
+            Self { relation, slot, scan, _snapshot: snapshot }
         }
     }
 
@@ -71,19 +70,9 @@ impl Rows {
 
     pub fn advance(&mut self) -> Option<Tuple<'_>> {
         check_for_interrupts();
-        // SAFETY: the slot was made for this source.
-        let found = unsafe {
-            match self.source {
-                Source::Scan(scan, _) => {
-                    pg_sys::table_scan_getnextslot(scan, ForwardScanDirection, self.slot)
-                }
-                Source::Transition(store, pointer) => {
-                    pg_sys::tuplestore_select_read_pointer(store, pointer);
-                    pg_sys::tuplestore_gettupleslot(store, true, false, self.slot)
-                }
-            }
-        };
-        found.then_some(Tuple(self))
+        // SAFETY: the slot was made for this scan.
+        unsafe { pg_sys::table_scan_getnextslot(self.scan, ForwardScanDirection, self.slot) }
+            .then(|| Tuple { table: self.table(), slot: self.slot, owner: PhantomData })
     }
 }
 
@@ -95,23 +84,39 @@ impl Drop for Rows {
         // SAFETY: these are this cursor's own.
         unsafe {
             pg_sys::ExecDropSingleTupleTableSlot(self.slot);
-            if let Source::Scan(scan, _) = self.source {
-                pg_sys::table_endscan(scan);
-                pg_sys::table_close(self.relation, pg_sys::NoLock as i32);
-            }
+            pg_sys::table_endscan(self.scan);
+            pg_sys::table_close(self.relation, pg_sys::NoLock as i32);
         }
     }
 }
 
 impl Tuple<'_> {
-    /// The value of `column`, which was looked up in the cursor's own table; `None` if it is NULL.
+    /// The value of `column`, which was looked up in the row's own table; `None` if it is NULL.
     pub fn cell(&self, column: &Column) -> Option<Cell<'_>> {
-        assert!(column.table == self.0.table());
+        assert!(column.table == self.table);
         let mut null = true;
         // SAFETY: the table is locked, so the column has the number and type that were looked up.
         unsafe {
-            let datum = pg_sys::slot_getattr(self.0.slot, column.number.into(), &mut null);
+            let datum = pg_sys::slot_getattr(self.slot, column.number.into(), &mut null);
             (!null).then(|| Cell::new(datum, column.ty))
+        }
+    }
+
+    /// Whether both rows hold the very same bytes in `column`. It fetches nothing from TOAST, so
+    /// equal values may count as different.
+    pub fn shares(&self, other: &Tuple, column: &Column) -> bool {
+        unsafe extern "C" {
+            /// Not among pgrx's bindings. It raises no error for a valid datum.
+            fn datumIsEqual(a: pg_sys::Datum, b: pg_sys::Datum, by_value: bool, len: i32) -> bool;
+        }
+        let (mut len, mut by_value) = (0, false);
+        match (self.cell(column), other.cell(column)) {
+            // SAFETY: both datums are of the column's type.
+            (Some(a), Some(b)) => unsafe {
+                pg_sys::get_typlenbyval(column.ty.0, &mut len, &mut by_value);
+                datumIsEqual(a.datum, b.datum, by_value, len.into())
+            },
+            (a, b) => a.is_none() && b.is_none(),
         }
     }
 }
@@ -130,40 +135,31 @@ impl Firing {
         Table(unsafe { (*(*self.0).tg_relation).rd_id })
     }
 
-    /// What a statement trigger returns: a null pointer, which is not SQL's NULL.
+    /// What an AFTER or statement trigger returns: a null pointer, which is not SQL's NULL.
     pub fn done(self) -> Dynamic {
         Dynamic(pg_sys::Datum::null())
     }
 
     pub fn is_truncate(&self) -> bool {
-        // SAFETY: as above.
-        pgrx::trigger_fired_by_truncate(unsafe { (*self.0).tg_event })
+        pgrx::trigger_fired_by_truncate(self.event())
     }
 
-    /// The rows that the statement deleted or replaced.
-    pub fn old_rows(&self) -> Option<Rows> {
-        // SAFETY: as above.
-        unsafe { self.transition((*self.0).tg_oldtable) }
-    }
-
-    /// The rows that it wrote.
-    pub fn new_rows(&self) -> Option<Rows> {
-        // SAFETY: as above.
-        unsafe { self.transition((*self.0).tg_newtable) }
-    }
-
-    unsafe fn transition(&self, store: *mut pg_sys::Tuplestorestate) -> Option<Rows> {
-        // As the executor's own scan of a transition table begins.
-        (!store.is_null()).then(|| unsafe {
-            let relation = (*self.0).tg_relation;
-            let pointer =
-                pg_sys::tuplestore_alloc_read_pointer(store, pg_sys::EXEC_FLAG_REWIND as i32);
-            pg_sys::tuplestore_select_read_pointer(store, pointer);
-            pg_sys::tuplestore_rescan(store);
-            let operations = &raw const pg_sys::TTSOpsMinimalTuple;
-            let slot = pg_sys::MakeSingleTupleTableSlot((*relation).rd_att, operations);
-            Rows { relation, slot, source: Source::Transition(store, pointer) }
+    /// The row before and after the change; `None` unless the trigger fires for each row.
+    pub fn change(&self) -> Option<(Option<Tuple<'_>>, Option<Tuple<'_>>)> {
+        let event = self.event();
+        let tuple = |slot| Some(Tuple { table: self.table(), slot, owner: PhantomData });
+        // SAFETY: the trigger's data outlives its call.
+        let (first, second) = unsafe { ((*self.0).tg_trigslot, (*self.0).tg_newslot) };
+        pgrx::trigger_fired_for_row(event).then(|| match event & pg_sys::TRIGGER_EVENT_OPMASK {
+            pg_sys::TRIGGER_EVENT_INSERT => (None, tuple(first)),
+            pg_sys::TRIGGER_EVENT_DELETE => (tuple(first), None),
+            _ => (tuple(first), tuple(second)),
         })
+    }
+
+    fn event(&self) -> u32 {
+        // SAFETY: the trigger's data outlives its call.
+        unsafe { (*self.0).tg_event }
     }
 }
 

@@ -10,6 +10,7 @@ use bsse_wire::{Code, Failure};
 use pgrx::{pg_guard, pg_sys};
 
 use super::error::raise;
+use crate::search::trigger;
 
 thread_local! {
     static GENERATION: Cell<u64> = const { Cell::new(0) };
@@ -25,6 +26,14 @@ pub fn generation() -> u64 {
 /// Calls `clean` once, when the [`generation`] next changes. It must not call PostgreSQL.
 pub fn when_generation_ends(clean: fn()) {
     CLEANERS.with_borrow_mut(|cleaners| cleaners.push(clean));
+}
+
+/// Names a subtransaction, or the top level, within its transaction.
+pub type Subtransaction = pg_sys::SubTransactionId;
+
+pub fn subtransaction() -> Subtransaction {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::GetCurrentSubTransactionId() }
 }
 
 /// The role that the connection belongs to, whatever `SET ROLE` says.
@@ -98,7 +107,7 @@ impl Drop for Snapshot {
 
 /// pgrx's own callbacks outlive PREPARE TRANSACTION, so these are permanent and see every event.
 pub(super) fn install() {
-    // SAFETY: the callbacks are guarded, and raise no error.
+    // SAFETY: the callbacks are guarded, and raise errors only before a commit.
     unsafe {
         pg_sys::RegisterXactCallback(Some(on_transaction), null_mut());
         pg_sys::RegisterSubXactCallback(Some(on_subtransaction), null_mut());
@@ -113,7 +122,11 @@ unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extr
             super::log::after_commit();
             super::background::start_requested();
         }
-        XACT_EVENT_ABORT => super::background::start_requested(),
+        XACT_EVENT_ABORT => {
+            trigger::discard(None);
+            super::background::start_requested();
+        }
+        XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => return trigger::before_commit(),
         _ => return,
     }
     end_generation();
@@ -122,11 +135,12 @@ unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extr
 #[pg_guard]
 unsafe extern "C-unwind" fn on_subtransaction(
     event: pg_sys::SubXactEvent::Type,
-    _id: pg_sys::SubTransactionId,
+    id: pg_sys::SubTransactionId,
     _parent: pg_sys::SubTransactionId,
     _extra: *mut c_void,
 ) {
     if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+        trigger::discard(Some(id));
         end_generation();
     }
 }

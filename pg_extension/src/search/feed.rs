@@ -77,19 +77,17 @@ pub fn keyring_in(columns: &[Column], tuple: &Tuple) -> Option<Id> {
 /// Sends `changes` to the worker and stores the blocks it makes. Returns the sealed record that
 /// makes them count, and the token for a merge if one is due.
 pub fn write(
+    session: Session,
     index: &SearchIndex,
     definition: IndexDefinition,
     goal: WriteGoal,
     changes: impl Iterator<Item = Change>,
 ) -> (IndexRecord, Option<Token>) {
-    let session = Session::require();
     let mut changes = changes.peekable();
     let mut chunk = || {
         let (mut chunk, mut bytes) = (Vec::new(), 0);
         while let Some(change) = changes.next_if(|_| bytes < CHUNK_BYTES) {
-            let (Change::Add(row) | Change::Delete(row)) = &change;
-            bytes +=
-                row.key.len() + row.cells.iter().flatten().map(|cell| cell.len()).sum::<usize>();
+            bytes += size(&change);
             chunk.push(change);
         }
         Changes { changes: chunk, more: changes.peek().is_some() }
@@ -104,6 +102,13 @@ pub fn write(
         Reply::Written { record, merge } => (record, merge),
         _ => unexpected(),
     }
+}
+
+/// About how much memory a change takes.
+pub fn size(change: &Change) -> usize {
+    let (Change::Add(row) | Change::Delete(row)) = change;
+    let fields = row.cells.iter().flatten().chain([&row.key]);
+    size_of_val(change) + size_of_val(&row.cells[..]) + fields.map(|f| f.len()).sum::<usize>()
 }
 
 fn keyring(value: &[u8]) -> Id {

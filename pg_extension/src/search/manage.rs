@@ -67,17 +67,18 @@ pub fn lock_as_owner(source: Option<Oid>, mode: Mode) -> Table {
 /// Locks writers out, and lets readers go on.
 fn lock_for_build(source: Option<Oid>) -> Table {
     let source = lock_as_owner(source, Mode::ShareRowExclusive);
-    source.require_not_in_use("building a search index on");
     Session::require();
     source
 }
 
 /// Builds the session's keyring's part from the table.
 fn build(source: Table) {
-    let keyring = Session::require().keyring();
+    let session = Session::require();
+    let keyring = session.keyring();
     let index = SearchIndex::of(source, &Snapshot::latest());
     for partition in &index.relations {
         Lock::Table(partition.0, Mode::ShareRowExclusive).acquire();
+        partition.require_not_in_use("index");
     }
     Lock::Table(index.storage.table("parts").0, Mode::Exclusive).acquire();
     if !index.storage.is_empty() {
@@ -115,7 +116,7 @@ fn build(source: Table) {
     });
     let columns = index.columns(source);
     let (manifest, _) = feed::with_stable_text(&columns, || {
-        feed::write(&index, index.definition(&columns), WriteGoal::Manifest, own_rows)
+        feed::write(session, &index, index.definition(&columns), WriteGoal::Manifest, own_rows)
     });
     index.storage.set_manifest(keyring, &manifest);
     index.storage.mark_unbuilt(&Vec::from_iter(others));

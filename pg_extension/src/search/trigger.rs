@@ -1,45 +1,44 @@
 //! Keeps an index current: each statement that changes indexed columns adds one pending batch.
+//!
+//! A row trigger collects the changes and a statement trigger writes them. Transition tables would
+//! be simpler, but they miss the rows that MERGE moves between partitions.
 
-use std::{collections::HashMap, iter};
+use std::cell::RefCell;
 
-use bsse_wire::{Change, Code, Failure, Id, Row, WriteGoal};
+use bsse_wire::{Code, Failure};
 use pgrx::pg_extern;
 
-use super::{
-    catalog::{Columns, SearchIndex},
-    feed, merger,
-    owners::Owners,
-};
-use crate::{
-    keyring,
-    pg::{
-        call::{Call, Dynamic},
-        error::raise,
-        rows::{self, Firing, Rows},
-        settings,
-        transaction::Snapshot,
-    },
-    session::Session,
+use super::{batch::Batch, catalog::SearchIndex};
+use crate::pg::{
+    call::{Call, Dynamic},
+    error::raise,
+    relation::Table,
+    rows::{self, Firing, Rows},
+    transaction::{self, Snapshot, Subtransaction},
 };
 
-/// Fires after each INSERT, UPDATE and DELETE statement, and before each TRUNCATE.
+thread_local! {
+    /// The batches of the statements under way. Each is written in the subtransaction that made its
+    /// changes, so that they are rolled back together.
+    static OPEN: RefCell<Vec<(Subtransaction, Batch)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Fires after each row and each statement, and before TRUNCATE.
 #[pg_extern]
 fn follow_writes(call: Call) -> Dynamic {
     let firing = Firing::of(call);
     let table = firing.table();
-    // An index that was made after the transaction's snapshot must follow its writes too.
-    let index = SearchIndex::covering(table, &Snapshot::latest());
-    match index.filter(|index| index.stale.is_none()) {
-        None => {}
-        Some(index) if !firing.is_truncate() => {
-            follow(&index, firing.old_rows(), firing.new_rows())
+    if firing.is_truncate() {
+        truncate(table);
+    } else if rows::in_logical_replication() {
+        // It has no keys. Another trigger marks the index stale.
+    } else if let Some((old, new)) = firing.change() {
+        if let Some(mut batch) = resume(table).or_else(|| followed_index(table).map(Batch::new)) {
+            batch.note(table, old, new);
+            OPEN.with_borrow_mut(|open| open.push((transaction::subtransaction(), batch)));
         }
-        Some(index) if table == index.source => index.storage.truncate(),
-        // When the whole table is truncated, its own trigger has fired first.
-        Some(index) if table.stores_rows() && !index.storage.is_empty() => {
-            follow(&index, Some(Rows::scan(table)), None);
-        }
-        Some(_) => {}
+    } else if let Some(batch) = resume(table) {
+        batch.finish();
     }
     firing.done()
 }
@@ -49,78 +48,45 @@ fn in_logical_replication() -> bool {
     rows::in_logical_replication()
 }
 
-fn follow(index: &SearchIndex, mut old: Option<Rows>, mut new: Option<Rows>) {
-    let Some(table) = old.as_ref().or(new.as_ref()).map(Rows::table) else { return };
-    let columns = index.columns(table);
-    let mut gate = Gate::new(index, &columns);
-    feed::with_stable_text(&columns, || {
-        let next = |rows: &mut Option<Rows>| {
-            let row = rows.as_mut()?.advance().map(|tuple| feed::read(&columns, &tuple));
-            row.or_else(|| rows.take().and(None))
-        };
-        // An UPDATE lists old and new rows in step. Were they not, the result would still be right.
-        let mut changes = iter::repeat_with(|| (next(&mut old), next(&mut new)))
-            .take_while(|(old, new)| old.is_some() || new.is_some())
-            .filter(|(old, new)| old != new)
-            .flat_map(|(old, new)| [old.map(Change::Delete), new.map(Change::Add)])
-            .flatten()
-            .filter(|change| gate.admits(change))
-            .peekable();
-        if changes.peek().is_some() {
-            let goal = WriteGoal::Batch { merge_after: settings::merge_after() };
-            let (batch, merge) = feed::write(index, index.definition(&columns), goal, changes);
-            index.storage.add_batch(Session::require().keyring(), &batch);
-            merger::request(index.source, merge);
+/// Forgets the changes of a subtransaction that is rolled back, or of the whole transaction.
+pub fn discard(rolled_back: Option<Subtransaction>) {
+    OPEN.with_borrow_mut(|open| open.retain(|(id, _)| rolled_back.is_some_and(|gone| *id != gone)));
+}
+
+/// Refuses to commit changes that no statement trigger came to write.
+pub fn before_commit() {
+    if OPEN.with_borrow(|open| !open.is_empty()) {
+        let message = "rows were written that did not reach their search index";
+        raise(
+            Failure::new(Code::NOT_IN_PREREQUISITE_STATE, message)
+                .hint("One of its triggers is missing. Restore them with bsse_reindex()."),
+        );
+    }
+}
+
+fn resume(table: Table) -> Option<Batch> {
+    let current = transaction::subtransaction();
+    OPEN.with_borrow_mut(|open| {
+        let at = open.iter().position(|(id, batch)| *id == current && batch.covers(table))?;
+        Some(open.swap_remove(at).1)
+    })
+}
+
+/// An index that was made after the transaction's snapshot must follow its writes too.
+fn followed_index(table: Table) -> Option<SearchIndex> {
+    SearchIndex::covering(table, &Snapshot::latest()).filter(|index| index.stale.is_none())
+}
+
+fn truncate(table: Table) {
+    let Some(index) = followed_index(table) else { return };
+    if table == index.source {
+        index.storage.truncate();
+    } else if table.stores_rows() && !index.storage.is_empty() {
+        // Only a part of the tree goes. When all does, the source's trigger has fired first.
+        let (mut batch, mut rows) = (Batch::new(index), Rows::scan(table));
+        while let Some(row) = rows.advance() {
+            batch.note(table, Some(row), None);
         }
-    });
-    gate.owners.save();
-}
-
-/// Decides whose part of the index each change concerns.
-struct Gate<'a> {
-    index: &'a SearchIndex,
-    columns: &'a Columns,
-    owners: Owners,
-    /// Whether each keyring seen so far has a part that follows writes.
-    followed: HashMap<Id, bool>,
-}
-
-impl<'a> Gate<'a> {
-    fn new(index: &'a SearchIndex, columns: &'a Columns) -> Self {
-        Self { index, columns, owners: Owners::new(&index.storage), followed: HashMap::new() }
-    }
-
-    /// Whether the change goes to the index. One that should, but that this session has no keys
-    /// for, is an error.
-    fn admits(&mut self, change: &Change) -> bool {
-        let owner = match change {
-            Change::Add(row) => self.owner(row, 1),
-            Change::Delete(row) => self.owner(row, -1),
-        };
-        let storage = &self.index.storage;
-        *self.followed.entry(owner).or_insert_with(|| {
-            let own = Session::current().is_some_and(|session| session.keyring() == owner);
-            let followed = !storage.is_unbuilt(owner, &Snapshot::latest())
-                && (own || matches!(change, Change::Add(_)) || keyring::record(owner).is_some());
-            if followed && Session::require().keyring() != owner {
-                let message =
-                    "the row belongs to another keyring, whose search index must follow it";
-                raise(
-                    Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
-                        "Log in to that keyring, or leave its rows out with bsse_readable().",
-                    ),
-                );
-            }
-            followed
-        })
-    }
-
-    fn owner(&mut self, row: &Row, copies: i32) -> Id {
-        feed::keyring_of(self.columns, row).unwrap_or_else(|| {
-            let recorded = if copies < 0 { self.owners.find(&row.key) } else { None };
-            let owner = recorded.unwrap_or_else(|| Session::require().keyring());
-            self.owners.note(&row.key, owner, copies);
-            owner
-        })
+        batch.finish();
     }
 }
