@@ -1,0 +1,102 @@
+\set VERBOSITY default
+\set SHOW_CONTEXT never
+\pset footer off
+CREATE EXTENSION bsse;
+SELECT FROM bsse_create_keyring('acme', 'ana', 'a long passphrase');
+SELECT bsse_login('acme', 'ana', 'a long passphrase') AS acme \gset
+
+CREATE TYPE mood AS ENUM ('calm', 'cross');
+CREATE TABLE note (id int PRIMARY KEY, title bsse_text, body bsse_text, mood mood, extra int);
+SELECT FROM bsse_create_search_index('note', '{title,body}', '{mood,title}');
+INSERT INTO note VALUES (1, 'elm', 'oak', 'calm'), (2, 'oak', 'elm', 'cross');
+CREATE FUNCTION ids(query bsse_query) RETURNS bigint[] LANGUAGE sql
+RETURN ARRAY(SELECT id FROM bsse_search(query));
+
+-- Renames are followed, as is DDL that leaves indexed values alone.
+CREATE SCHEMA "odd; schema";
+ALTER TABLE note RENAME TO "My ""Notes""";
+ALTER TABLE "My ""Notes""" SET SCHEMA "odd; schema";
+\set notes '"odd; schema"."My ""Notes"""'
+ALTER TABLE :notes RENAME title TO swap;
+ALTER TABLE :notes RENAME body TO title;
+ALTER TABLE :notes RENAME swap TO "Head Line";
+ALTER TABLE :notes RENAME id TO "it's";
+ALTER TABLE :notes ALTER extra TYPE bigint, ADD another int DEFAULT random();
+ALTER TABLE :notes DROP another;
+ALTER TYPE mood ADD VALUE 'glad';
+VACUUM FULL :notes;
+INSERT INTO :notes VALUES (3, 'elm', NULL, 'glad');
+SELECT ids('"Head Line":elm') AS head, ids('title:elm') AS title, ids('mood:glad') AS glad, state FROM bsse_indexes;
+ALTER TABLE :notes SET SCHEMA public;
+ALTER TABLE "My ""Notes""" RENAME TO note;
+ALTER TABLE note RENAME "it's" TO id;
+
+-- Replica mode does not get past the triggers, not even after ENABLE TRIGGER ALL.
+ALTER TABLE note ENABLE TRIGGER ALL;
+SET session_replication_role = replica;
+INSERT INTO note VALUES (4, 'ash');
+RESET session_replication_role;
+SELECT ids('ash');
+
+-- Refused.
+\set VERBOSITY terse
+ALTER TABLE note ALTER id TYPE bigint USING id + 1;
+ALTER TABLE note DROP title;
+ALTER TABLE note SET UNLOGGED;
+CREATE TABLE child () INHERITS (note);
+CREATE TABLE parent (id int);
+ALTER TABLE note INHERIT parent;
+CREATE TEMPORARY TABLE brief (id int PRIMARY KEY, body bsse_text);
+SELECT bsse_create_search_index('brief', '{body}');
+SELECT bsse_create_search_index('pg_tables', '{tablename}');
+WITH added AS (INSERT INTO note VALUES (5, 'fir') RETURNING id) SELECT bsse_reindex('note') FROM added;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT bsse_reindex('note');
+ROLLBACK;
+\set VERBOSITY default
+
+-- Stale. Writes go on, with no login even, and searches fail until the index is rebuilt.
+ALTER TABLE note DISABLE TRIGGER USER;
+DELETE FROM note WHERE id = 1;
+ALTER TABLE note ENABLE TRIGGER USER;
+RESET bsse.session;
+DELETE FROM note WHERE id = 2;
+SET bsse.session = :'acme';
+SELECT state FROM bsse_indexes;
+SELECT ids('*');
+\echo :SQLSTATE
+SELECT bsse_merge('note');
+SELECT FROM bsse_reindex('note');
+SELECT ids('*'), state FROM bsse_indexes;
+
+DROP TRIGGER bsse_search_row ON note;
+SELECT FROM bsse_reindex('note');
+DELETE FROM note WHERE id = 4;
+SELECT ids('*');
+
+CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+ALTER TRIGGER bsse_search_row ON note RENAME TO renamed;
+CREATE OR REPLACE TRIGGER bsse_search_row AFTER INSERT ON note EXECUTE FUNCTION nothing();
+CREATE TRIGGER twice AFTER INSERT ON note FOR EACH ROW EXECUTE FUNCTION bsse.follow_writes();
+CREATE OR REPLACE TRIGGER bsse_search_row AFTER DELETE ON note FOR EACH ROW EXECUTE FUNCTION bsse.follow_writes();
+INSERT INTO note VALUES (6, 'yew');
+SELECT ids('*');
+
+ALTER TYPE mood RENAME VALUE 'glad' TO 'merry';
+SELECT FROM bsse_reindex('note');
+SELECT ids('mood:merry');
+
+ALTER TABLE note DROP CONSTRAINT note_pkey;
+SELECT bsse_reindex('note');
+UPDATE note SET extra = id * 10;
+ALTER TABLE note ADD PRIMARY KEY (extra);
+SELECT FROM bsse_reindex('note');
+SELECT ids('*');
+
+-- A rolled-back change leaves the index as it was. Dropping a column drops the index.
+BEGIN;
+ALTER TABLE note DISABLE TRIGGER ALL;
+ROLLBACK;
+SELECT ids('*');
+ALTER TABLE note DROP title CASCADE;
+SELECT count(*) AS indexes, (SELECT count(*) FROM pg_trigger WHERE tgrelid = 'note'::regclass) AS triggers FROM bsse_indexes;
