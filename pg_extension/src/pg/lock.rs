@@ -33,8 +33,22 @@ impl Lock {
 
     /// Whether another process waits for this lock, which we hold.
     pub fn is_wanted(self) -> bool {
+        let tag = self.tag();
         // SAFETY: the tag is well-formed.
-        unsafe { pg_sys::LockHasWaiters(&self.tag(), self.mode(), false) }
+        unsafe {
+            if let Self::Slot(..) = self {
+                return pg_sys::LockHasWaiters(&tag, self.mode(), false);
+            }
+            // `LockHasWaiters` crashes on a weak table lock, which takes the fast path. So ask for
+            // a mode that we do not hold: it is refused while DROP, TRUNCATE or the like waits.
+            let probe = pg_sys::RowShareLock as pg_sys::LOCKMODE;
+            let outcome = pg_sys::LockAcquire(&tag, probe, false, true);
+            if outcome == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL {
+                return true;
+            }
+            pg_sys::LockRelease(&tag, probe, false);
+            false
+        }
     }
 
     fn take(self, wait: bool) -> bool {
