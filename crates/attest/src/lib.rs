@@ -11,7 +11,11 @@ mod policy;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use dcap_qvl::{QuoteCollateralV3, QuotePolicy, TcbVerdict, quote::Report, verify::QuoteVerifier};
+use dcap_qvl::{
+    QuoteCollateralV3, QuotePolicy, TcbVerdict, intel,
+    quote::{Quote, Report},
+    verify::QuoteVerifier,
+};
 
 pub use self::{
     error::Error,
@@ -62,8 +66,16 @@ pub fn verify(
     let now = now.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
     let claims = QuoteVerifier::new_prod()
         .verify_with_policy(quote, &collateral.0, now, &QuotePolicy::claims_only(now))
-        .map_err(|error| Error::Unverified(format!("{error:#}")))?;
+        .map_err(|error| Error::Unverified(format!("{error:#}{}", claimed_platform(quote))))?;
     judge(&claims.report, &claims.tcb, policy, report_data)
+}
+
+/// Tells the user which collateral to get. It is the quote's own word.
+fn claimed_platform(quote: &[u8]) -> String {
+    Quote::parse(quote)
+        .and_then(|quote| Ok((intel::quote_fmspc(&quote)?, intel::quote_ca(&quote)?.as_id_str())))
+        .map(|(fmspc, ca)| format!(" (it names fmspc={}, ca={ca})", hex::encode_upper(fmspc)))
+        .unwrap_or_default()
 }
 
 /// Our own checks, on fields whose signatures have been verified.

@@ -129,6 +129,8 @@ fn is_refused_with_stale_or_altered_collateral() {
         let levels = &mut case.collateral.0.tcb_info;
         *levels = levels.replace("ConfigurationAndSWHardeningNeeded", "UpToDate");
     }));
+    let expired = case.with(|case| case.now = VALID.end).unwrap_err().to_string();
+    assert!(expired.contains("expired (it names fmspc=00A067110000, ca=processor)"), "{expired}");
     assert!(matches!(Collateral::from_json(b"{}"), Err(Error::Collateral(_))));
 }
 
