@@ -163,3 +163,31 @@ fn turn_away(socket: Box<dyn Socket>, cause: &io::Error) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use bsse_search::{
+        analysis::Analyzer,
+        query::{self, Schema},
+    };
+    use bsse_value::Kind;
+
+    use super::*;
+
+    #[test]
+    fn the_deepest_input_needs_at_most_half_a_stack() {
+        let nest = |open: &str, core: &str, close: &str, depth| {
+            open.repeat(depth) + core + &close.repeat(depth)
+        };
+        let work = move || {
+            for (open, close) in [("[", "]"), ("{\"a\": ", "}")] {
+                let json = format!("\u{1}{}", nest(open, "0", close, 1000));
+                Kind::Jsonb.sort_key(&Kind::Jsonb.receive(json.as_bytes()).unwrap()).unwrap();
+            }
+            let analyzer = &Analyzer::new(Analyzer::VERSION, "simple", false).unwrap();
+            let schema = Schema { analyzer, words: &[], filters: &[], positions: true };
+            query::parse(&nest("a OR b NOT (", "c", ")", query::MAX_DEPTH), &schema).unwrap();
+        };
+        thread::Builder::new().stack_size(STACK / 2).spawn(work).unwrap().join().unwrap();
+    }
+}
