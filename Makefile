@@ -2,6 +2,7 @@
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
 .PHONY: tools-debug tools-release demo bench bench-traffic
+.PHONY: manifest-test gramine-test
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -53,7 +54,7 @@ bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
 	@$(TOOLS) traffic
 
-test: setup cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
+test: setup manifest-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 
 cargo-test: build
 	scripts/staged debug $(CARGO) test --workspace --no-fail-fast
@@ -67,13 +68,24 @@ isolation: build ## Run tests/isolation/specs/*.spec (T=name)
 e2e: build ## Run the end-to-end tests in tests/e2e (T=filter)
 	scripts/staged debug $(CARGO) test --workspace --test e2e -- $(T)
 
+manifest-test:
+	python3 -B -m unittest discover -v -s gramine
+
+gramine-test: ## Run sql/*.sql with the worker under Gramine, if that is installed (T=name)
+ifeq ($(shell command -v gramine-direct),)
+	@echo "SKIPPED gramine-test: Gramine is not installed, so nothing was run"
+else
+	@$(MAKE) --no-print-directory build
+	@scripts/staged debug gramine/regress $(T)
+endif
+
 psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 	@$(SANDBOXED) psql -X
 
 lint: setup ## Check formatting, and run clippy and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	shellcheck --external-sources scripts/* .ci/run
+	shellcheck --external-sources scripts/* .ci/run gramine/regress
 
 clean: ## Remove what was built
 	rm -rf target results
