@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bsse_tests::zipf::FREQUENT_WORDS;
-use bsse_tests::{Database, Session};
+use bsse_tests::{Cluster, Database, Session};
 
 use crate::count_setting;
 use crate::mail::{self, Mail};
@@ -75,7 +75,8 @@ pub fn run() -> Result<()> {
         .spawn()?;
     let start = Instant::now();
     let status = loop {
-        periods[period_at(start.elapsed().as_secs_f64(), duration)].sample(&mut sql)?;
+        let period = &mut periods[period_at(start.elapsed().as_secs_f64(), duration)];
+        period.sample(&mut sql).with_context(|| logged_errors(&cluster).join("\n"))?;
         if let Some(status) = pgbench.try_wait()? {
             break status;
         }
@@ -92,10 +93,9 @@ pub fn run() -> Result<()> {
         status.success() && failed == 0,
         &format!("no client aborted, and no transaction failed ({failed} did)"),
     );
-    let log = cluster.log();
-    let errors: Vec<_> = log.lines().filter(|line| is_error(line)).collect();
+    let errors = logged_errors(&cluster);
     checks.check(errors.is_empty(), "the server and the merger logged no error");
-    errors.iter().take(5).for_each(|line| println!("           {line}"));
+    errors.iter().for_each(|line| println!("           {line}"));
     check_steadiness(&mut checks, &periods, merge_after, built_bytes);
     crate::drift::check(&mut checks, &mut sql, &corpus)?;
     checks.finish()
@@ -120,6 +120,11 @@ impl Period {
 
 fn period_at(second: f64, duration: usize) -> usize {
     ((second / duration as f64 * PERIODS as f64) as usize).min(PERIODS - 1)
+}
+
+/// The first few errors in the server's log.
+fn logged_errors(cluster: &Cluster) -> Vec<String> {
+    cluster.log().lines().filter(|line| is_error(line)).take(5).map(Into::into).collect()
 }
 
 fn is_error(line: &str) -> bool {
