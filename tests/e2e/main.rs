@@ -1,7 +1,11 @@
 //! End-to-end tests, a module for each topic. `make e2e T=filter` runs them.
 
+mod at_rest;
+mod bad_input;
+mod forward_privacy;
 mod harness;
 mod languages;
 mod merger;
 mod replication;
+mod sandbox;
 mod value_semantics;
