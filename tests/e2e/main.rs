@@ -2,10 +2,12 @@
 
 mod at_rest;
 mod bad_input;
+mod commands;
 mod forward_privacy;
 mod harness;
 mod languages;
 mod merger;
+mod oracle;
 mod replication;
 mod sandbox;
 mod value_semantics;
