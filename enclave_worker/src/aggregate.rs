@@ -2,13 +2,17 @@
 //! keeps none, and parallel processes can combine theirs.
 
 use bsse_crypto::{Key, Purpose, Zeroizing};
-use bsse_value::{Accumulator, Kind};
+use bsse_value::Accumulator;
 use bsse_wire::{
     Aggregate, Failure, Fold, Reply, Term,
     value::{Content, Header, Scope, Value},
 };
 
 use crate::{compare::Plain, session::Context};
+
+/// The server can add a value to itself at will, and would read it off the points where a total grows
+/// a size. So a sealed session's totals all have this size, which holds about 1,000 digits.
+const SEALED_TOTAL_LEN: usize = 1023;
 
 /// Folds at least one term.
 pub fn fold(context: &Context, fold: &Fold) -> Result<Reply, Failure> {
@@ -41,6 +45,7 @@ enum State {
 struct Partials {
     keyring: bsse_wire::Id,
     key: Key,
+    total_len: usize,
 }
 
 /// Of equal values, such as 1.0 and 1.00, PostgreSQL keeps the later.
@@ -68,19 +73,23 @@ fn add(state: Option<State>, next: &Plain, is_partial: bool) -> Result<State, Fa
     Ok(State::Total(total))
 }
 
+fn total_len(context: &Context) -> usize {
+    context.sealed().map_or(0, |_| SEALED_TOTAL_LEN)
+}
+
 impl State {
     /// Sealed afresh, so that the result does not show which row held the extreme.
     fn result(&self, context: &Context, aggregate: Aggregate) -> Result<Vec<u8>, Failure> {
-        let seal = |kind: Kind, plain: &[u8]| context.sealer(Content::Value(kind))(plain);
         let (kind, plain) = match self {
-            Self::Extreme(best) => return seal(best.kind, &best.bytes),
+            Self::Extreme(best) => return context.sealer(Content::Value(best.kind))(&best.bytes),
             Self::Total(total) if aggregate == Aggregate::Sum => {
                 (total.kind().sum_kind(), total.sum()?)
             }
             Self::Total(total) => (total.kind().avg_kind(), total.avg()?),
         };
         let (kind, plain) = kind.zip(plain).ok_or_else(Failure::unexpected_message)?;
-        seal(kind, &Zeroizing::new(plain))
+        let len = if kind.fixed_len().is_some() { 0 } else { total_len(context) };
+        context.padding_sealer(Content::Value(kind), len)(&Zeroizing::new(plain))
     }
 }
 
@@ -90,16 +99,23 @@ impl Partials {
             Aggregate::Min | Aggregate::Max => Purpose::PartialExtremes,
             Aggregate::Sum | Aggregate::Avg => Purpose::PartialSums,
         };
-        Self { keyring: context.keyring.id(), key: context.session_key(purpose) }
+        Self {
+            keyring: context.keyring.id(),
+            key: context.session_key(purpose),
+            total_len: total_len(context),
+        }
     }
 
     fn seal(&self, state: &State) -> Result<Vec<u8>, Failure> {
-        let (kind, plain) = match state {
-            State::Extreme(best) => (best.kind, &best.bytes),
-            State::Total(total) => (total.kind(), &Zeroizing::new(total.to_bytes())),
+        let (kind, plain, len) = match state {
+            State::Extreme(best) => (best.kind, &best.bytes, 0),
+            State::Total(total) => {
+                (total.kind(), &Zeroizing::new(total.to_bytes()), self.total_len)
+            }
         };
         let (content, scope) = (Content::Value(kind), Scope::Session { salt: [0; 16] });
-        Header { content, keyring: self.keyring, epoch: [0; 8], scope }.seal(&self.key, plain)
+        Header { content, keyring: self.keyring, epoch: [0; 8], scope }
+            .seal_padded(&self.key, plain, len)
     }
 
     fn open(&self, partial: &[u8]) -> Result<Plain, Failure> {

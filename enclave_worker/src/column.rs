@@ -4,10 +4,10 @@ use bsse_crypto::{Prf, Purpose, Zeroizing};
 use bsse_value::Kind;
 use bsse_wire::{
     Bytes, ColumnChange, ColumnEntry, ColumnId, Failure, Reply, Reveal,
-    value::{Content, Header, Scope, Value},
+    value::{ColumnLabel, Content, Header, Scope, Value},
 };
 
-use crate::{keyring::Keyring, session::Context, worker::Worker};
+use crate::{keyring::Keyring, leave, session::Context, worker::Worker};
 
 /// Makes the next version of the keyring's record, for the backend to store.
 pub fn change(
@@ -16,15 +16,18 @@ pub fn change(
     column: ColumnId,
     change: ColumnChange,
 ) -> Result<Reply, Failure> {
+    let label = leave::column_command(context, column, change)?;
+    let before = context.keyring.column(column);
     let reveal = match change {
         ColumnChange::Allow(reveal) => reveal,
-        _ => context.keyring.column(column).map_or(Reveal::Nothing, |entry| entry.reveal),
+        _ => before.map_or(Reveal::Nothing, |entry| entry.reveal),
     };
     let who = context.session.identity();
     let record = context.keyring.with_columns(worker.key.get()?, who, |columns| {
-        columns.retain(|entry| entry.id.stem() != column.stem());
+        // A label has one entry, or a wider policy could live on under another id.
+        columns.retain(|e| e.id.stem() != column.stem() && (label.is_none() || e.label != label));
         if column.bits() > 0 || reveal != Reveal::Nothing {
-            columns.push(ColumnEntry { id: column, reveal });
+            columns.push(ColumnEntry { id: column, reveal, label });
         }
     })?;
     Ok(Reply::Record(record.into()))
@@ -35,9 +38,14 @@ pub fn reseal(context: &Context, values: &[(ColumnId, Bytes)]) -> Result<Reply, 
     let keyring = &context.keyring;
     let resealed = values.iter().map(|(column, bytes)| {
         let value = Value::parse(bytes)?;
+        if !leave::may_seal_for(context, &value.header, *column) {
+            // The value stays untagged, and sheds any tag that it has from elsewhere.
+            let is_tagged = matches!(value.header.scope, Scope::Column { .. });
+            return is_tagged.then(|| context.hand_over(&value).map(Into::into)).transpose();
+        }
         let plain = keyring.open(&value)?;
         let tag = tag_of(keyring, *column, value.header.content, &plain)?;
-        let scope = Scope::Column { id: column.0, tag: &tag };
+        let scope = Scope::Column { id: column.0, tag: &tag, label: label_of(keyring, *column) };
         let (epoch, key) = keyring.sealing_key(&scope);
         Ok(Some(Header { epoch, scope, ..value.header }.seal(&key, &plain)?.into()))
     });
@@ -47,6 +55,9 @@ pub fn reseal(context: &Context, values: &[(ColumnId, Bytes)]) -> Result<Reply, 
 /// The tag that the column's values have if they equal `probe`.
 pub fn tag(context: &Context, column: ColumnId, probe: &[u8]) -> Result<Reply, Failure> {
     let probe = Value::parse(probe)?;
+    if !leave::may_tag(context, &probe.header, column) {
+        return Ok(Reply::Tag(None));
+    }
     let plain = context.keyring.open(&probe)?;
     let tag = tag_of(&context.keyring, column, probe.header.content, &plain)?;
     Ok(Reply::Tag(Some(tag.into())))
@@ -59,8 +70,15 @@ fn tag_of(
     plain: &[u8],
 ) -> Result<Vec<u8>, Failure> {
     let Content::Value(kind) = content else { return Err(Failure::unexpected_message()) };
-    let prf = Prf::new(&keyring.lasting_key(Purpose::ColumnTags, &column.0));
+    // The server chooses ids, and could give two columns the same.
+    let mut names = column.0.to_vec();
+    names.extend(label_of(keyring, column).iter().flat_map(|label| label.0));
+    let prf = Prf::new(&keyring.lasting_key(Purpose::ColumnTags, &names));
     blind_tag(&prf, column.bits(), kind, plain)
+}
+
+fn label_of(keyring: &Keyring, column: ColumnId) -> Option<ColumnLabel> {
+    keyring.column(column)?.label
 }
 
 /// The first `bits` bits of the PRF at the value's sort key, which equal values share however they

@@ -6,7 +6,11 @@ use bsse_search::{MergeMode, analysis::Analyzer};
 use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value::Value};
 
 use crate::{
-    aggregate, column, compare, keyring,
+    aggregate,
+    channel::{self, Carrier},
+    column, compare,
+    keyring::{self, Channel},
+    leave,
     peer::{Peer, Stream},
     search,
     session::{Context, Presented, Session},
@@ -39,9 +43,10 @@ impl Connection<'_> {
                 analyzer_version: Analyzer::VERSION,
             }),
             Request::CreateKeyring(owner) => {
-                let created = keyring::create(worker.key.get()?, &owner, worker.engine.budget())?;
+                let budget = worker.engine.budget();
+                let created = keyring::create(worker.key.get()?, &owner, Channel::Direct, budget)?;
                 Ok(Reply::Created {
-                    id: created.id,
+                    id: created.version.id,
                     record: created.record.into(),
                     recovery_key: created.recovery_key,
                 })
@@ -49,9 +54,20 @@ impl Connection<'_> {
             Request::Login { credentials, record, role, idle_seconds } => {
                 let record = record.as_ref().map(|record| &record[..]);
                 let budget = worker.engine.budget();
-                let member = keyring::log_in(worker.key.get()?, record, &credentials, budget)?;
+                let member = keyring::log_in(
+                    worker.key.get()?,
+                    record,
+                    &credentials,
+                    Channel::Direct,
+                    budget,
+                )?;
                 let idle = Duration::from_secs(idle_seconds.into());
                 worker.sessions.open(Session::new(member, role, idle)).map(Reply::Token)
+            }
+            Request::Relay { message, record, role, idle_seconds } => {
+                let record = record.as_ref().map(|record| &record[..]);
+                let idle_limit = Duration::from_secs(idle_seconds.into());
+                channel::relay(worker, &message, &Carrier { record, role: &role, idle_limit })
             }
             Request::Logout { token, role } => {
                 worker.sessions.close(&token, &role);
@@ -89,10 +105,14 @@ fn operate(
     context: &Context,
     operation: Operation,
 ) -> Result<Reply, Failure> {
+    leave::check(context, &operation)?;
     match operation {
         Operation::Describe => Ok(Reply::Session(context.describe())),
         Operation::Open(value) => {
             Ok(Reply::Plaintext(Secret(context.keyring.open(&Value::parse(&value)?)?)))
+        }
+        Operation::Print(value) => {
+            Ok(Reply::Value(context.hand_over(&Value::parse(&value)?)?.into()))
         }
         Operation::ChangeColumn { column, change } => {
             column::change(worker, context, column, change)

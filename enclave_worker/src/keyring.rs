@@ -7,13 +7,15 @@ use bsse_crypto::{Key, KeyPair, Purpose, Zeroizing};
 use bsse_search::Budget;
 use bsse_wire::{
     Code, ColumnEntry, ColumnId, Credentials, EpochId, Failure, Id, Secret,
+    channel::KeyringVersion,
+    command::IndexShape,
     value::{Scope, Value},
 };
 
 pub use self::member::Identity;
 use self::{
     member::{Access, Member},
-    record::{Record, Secrets},
+    record::{Policy, Record, Secrets},
 };
 
 /// The longest name of a keyring or member, in bytes.
@@ -24,22 +26,36 @@ pub struct Keyring {
     record: Vec<u8>,
     id: Id,
     name: String,
+    serial: u64,
     /// Never changes. Tags and the order of words derive from it, as they outlive epochs.
     root: Key,
     /// Oldest first; never empty.
     epochs: Vec<(EpochId, Key)>,
-    columns: Vec<ColumnEntry>,
+    policy: Policy,
+}
+
+/// How a password came to the worker.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Channel {
+    /// In the server's sight.
+    Direct,
+    Sealed,
 }
 
 /// A new keyring, for the backend to store.
 pub struct Created {
-    pub id: Id,
+    pub version: KeyringVersion,
     pub record: Vec<u8>,
     pub recovery_key: Secret,
 }
 
 /// Makes a keyring with one owner.
-pub fn create(worker_key: &Key, owner: &Credentials, budget: &Budget) -> Result<Created, Failure> {
+pub fn create(
+    worker_key: &Key,
+    owner: &Credentials,
+    channel: Channel,
+    budget: &Budget,
+) -> Result<Created, Failure> {
     check_name("keyring", &owner.keyring)?;
     check_name("member", &owner.member)?;
     let recovery = KeyPair::random();
@@ -47,10 +63,12 @@ pub fn create(worker_key: &Key, owner: &Credentials, budget: &Budget) -> Result<
         Secrets { root: Key::random(), epochs: vec![Key::random()], recovery: recovery.public() };
     let id = secrets.keyring_id();
     let member = Member::new(worker_key, id, owner, Access::Owner, budget)?;
-    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member], Vec::new())?;
+    let policy = Policy { sealed: channel == Channel::Sealed, ..Policy::default() };
+    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member], policy)?;
     let digits = Zeroizing::new(hex::encode(recovery.secret().expose()));
     let recovery_key = Secret::new(["bsse-recovery-1-", &digits].concat());
-    Ok(Created { id, record: record.encode(), recovery_key })
+    let version = KeyringVersion { id, serial: record.head.serial };
+    Ok(Created { version, record: record.encode(), recovery_key })
 }
 
 /// Checks a password. An unknown keyring or member takes as long, and fails alike.
@@ -58,6 +76,7 @@ pub fn log_in(
     worker_key: &Key,
     record: Option<&[u8]>,
     credentials: &Credentials,
+    channel: Channel,
     budget: &Budget,
 ) -> Result<Identity, Failure> {
     let record = record.map(Record::decode).transpose()?;
@@ -65,6 +84,13 @@ pub fn log_in(
         return Err(member::refuse_slowly(credentials, budget));
     };
     let roster = record.roster(worker_key)?;
+    // Before the password is looked at, so that the answer is the same for any.
+    if record.head.policy.sealed && channel == Channel::Direct {
+        let message = "the keyring was created sealed, and refuses direct logins";
+        return Err(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
+            "Log in through bsse proxy or the client library. The server has now seen that password.",
+        ));
+    }
     match roster.iter().find(|entry| entry.member.name == credentials.member) {
         Some(entry) => entry.member.unlock(worker_key, record.head.id, credentials, budget),
         None => Err(member::refuse_slowly(credentials, budget)),
@@ -81,7 +107,8 @@ impl Keyring {
             name: record.head.name,
             root: secrets.root,
             epochs: secrets.epochs.into_iter().map(|key| (key.fingerprint(), key)).collect(),
-            columns: record.head.columns,
+            serial: record.head.serial,
+            policy: record.head.policy,
         })
     }
 
@@ -92,15 +119,50 @@ impl Keyring {
         who: &Identity,
         change: impl FnOnce(&mut Vec<ColumnEntry>),
     ) -> Result<Vec<u8>, Failure> {
-        let (Record { mut head, .. }, members, secrets) = unlock(worker_key, &self.record, who)?;
-        change(&mut head.columns);
-        Record::seal(worker_key, &head.name, head.serial + 1, &secrets, members, head.columns)
-            .map(|record| record.encode())
+        self.with_policy(worker_key, who, |policy| change(&mut policy.columns))
+    }
+
+    /// The next version of the record, which accepts search indexes of this shape.
+    pub fn with_index(
+        &self,
+        worker_key: &Key,
+        who: &Identity,
+        shape: IndexShape,
+    ) -> Result<Vec<u8>, Failure> {
+        self.with_policy(worker_key, who, |policy| policy.indexes.push(shape))
+    }
+
+    /// Where direct sessions can make indexes, the server's word on them is all there is.
+    pub fn accepts_index(&self, shape: &IndexShape) -> bool {
+        !self.is_sealed() || self.policy.indexes.contains(shape)
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.policy.sealed
+    }
+
+    pub fn version(&self) -> KeyringVersion {
+        KeyringVersion { id: self.id, serial: self.serial }
+    }
+
+    /// Refuses a record that is not `seen` or a later version of it.
+    pub fn require_at_least(&self, seen: KeyringVersion) -> Result<(), Failure> {
+        let fault = match self.version() {
+            now if now.id != seen.id => {
+                "the keyring is not the one that the client knows by its name"
+            }
+            now if now.serial < seen.serial => "the keyring is older than the client has seen it",
+            _ => return Ok(()),
+        };
+        Err(Failure::corrupt(fault).hint(
+            "If it was restored or made anew on purpose, remove it from the client's trust file and \
+             log in again.",
+        ))
     }
 
     /// The entry for the column that `id` names, whatever width of tag `id` has.
     pub fn column(&self, id: ColumnId) -> Option<&ColumnEntry> {
-        self.columns.iter().find(|entry| entry.id.stem() == id.stem())
+        self.policy.columns.iter().find(|entry| entry.id.stem() == id.stem())
     }
 
     pub fn record(&self) -> &[u8] {
@@ -148,6 +210,18 @@ impl Keyring {
         })?;
         value.open(&value_key(epoch, &header.scope))
     }
+
+    fn with_policy(
+        &self,
+        worker_key: &Key,
+        who: &Identity,
+        change: impl FnOnce(&mut Policy),
+    ) -> Result<Vec<u8>, Failure> {
+        let (Record { mut head, .. }, members, secrets) = unlock(worker_key, &self.record, who)?;
+        change(&mut head.policy);
+        Record::seal(worker_key, &head.name, head.serial + 1, &secrets, members, head.policy)
+            .map(|record| record.encode())
+    }
 }
 
 fn unlock(
@@ -167,7 +241,9 @@ fn unlock(
 
 fn value_key(epoch: &Key, scope: &Scope) -> Key {
     match scope {
-        Scope::Session { salt } => epoch.derive(Purpose::SessionValues, salt),
+        Scope::Session { salt } | Scope::Sealed { salt, .. } => {
+            epoch.derive(Purpose::SessionValues, salt)
+        }
         Scope::Column { id, .. } => epoch.derive(Purpose::ColumnValues, id),
     }
 }
@@ -194,8 +270,11 @@ mod tests {
     #[test]
     fn a_record_opens_only_whole_and_with_both_password_and_worker_key() {
         let (worker_key, engine) = (Key::random(), Engine::new(128 << 20));
-        let record = create(&worker_key, &ana("right"), engine.budget()).unwrap().record;
-        let attempt = |key, password| log_in(key, Some(&record), &ana(password), engine.budget());
+        let record =
+            create(&worker_key, &ana("right"), Channel::Direct, engine.budget()).unwrap().record;
+        let attempt = |key, password| {
+            log_in(key, Some(&record), &ana(password), Channel::Direct, engine.budget())
+        };
         let other_key = Key::random();
         assert_eq!(attempt(&worker_key, "wrong").err().unwrap().code, Code::INVALID_PASSWORD);
         assert_eq!(attempt(&other_key, "right").err().unwrap().code, Code::CONFIG_FILE_ERROR);
@@ -211,7 +290,8 @@ mod tests {
             }
         }
 
-        let namesake = create(&worker_key, &ana("right"), engine.budget()).unwrap().record;
+        let namesake =
+            create(&worker_key, &ana("right"), Channel::Direct, engine.budget()).unwrap().record;
         let failure = Keyring::open_record(&worker_key, &namesake, &who).err().unwrap();
         assert_eq!(failure, Failure::session_ended());
     }

@@ -4,10 +4,12 @@
 //! connects to PostgreSQL, trusts no peer, and keeps nothing on disk but its own key.
 
 mod aggregate;
+mod channel;
 mod column;
 mod compare;
 mod connection;
 mod keyring;
+mod leave;
 mod listener;
 mod peer;
 mod platform;
@@ -50,6 +52,12 @@ enum Command {
     },
     /// Print the public name of a key, for an enclave's manifest
     Fingerprint {
+        /// The file that `init` made
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// Print the public key that clients of a native worker pin
+    PublicKey {
         /// The file that `init` made
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
@@ -101,9 +109,11 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
         Command::Init { key } => worker_key::create(&key)
             .map_err(|error| format!("could not create {}: {error}", key.display()).into()),
         Command::Fingerprint { key } => {
-            let key = worker_key::read(&key)
-                .map_err(|error| format!("could not read {}: {error}", key.display()))?;
-            println!("{}", hex::encode::<Fingerprint>(key.fingerprint()));
+            println!("{}", hex::encode::<Fingerprint>(read_key(&key)?.fingerprint()));
+            Ok(())
+        }
+        Command::PublicKey { key } => {
+            println!("{}", hex::encode(channel::identity(&read_key(&key)?).public().0));
             Ok(())
         }
         Command::Serve { key, listen, memory, max_connections } => {
@@ -120,6 +130,10 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             listener.serve(&worker, max_connections.into())
         }
     }
+}
+
+fn read_key(path: &Path) -> Result<bsse_crypto::Key, String> {
+    worker_key::read(path).map_err(|error| format!("could not read {}: {error}", path.display()))
 }
 
 impl KeyOptions {

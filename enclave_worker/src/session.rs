@@ -1,5 +1,7 @@
 //! Sessions: a member's private key, held from login until logout or timeout.
 
+mod sealed;
+
 use std::{
     collections::HashMap,
     sync::{
@@ -11,12 +13,17 @@ use std::{
 
 use bsse_crypto::{Key, Purpose, random, same, sha256};
 use bsse_wire::{
-    Code, Failure, Id, SessionInfo, Token,
-    value::{Content, Header, Scope},
+    Code, EpochId, Failure, Id, SessionInfo, Token,
+    channel::Keys,
+    value::{Content, Header, Intent, Scope, Value},
 };
 use parking_lot::{Mutex, RwLock};
 
-use crate::keyring::{Identity, Keyring};
+pub use self::sealed::Sealed;
+use crate::{
+    keyring::{Identity, Keyring},
+    leave::Standing,
+};
 
 /// The most sessions that one keyring can have at once.
 const MAX_SESSIONS: usize = 100_000;
@@ -41,6 +48,8 @@ pub struct Session {
     /// The PostgreSQL role that logged in.
     role: String,
     salt: Id,
+    /// `None` in a direct session, whose client is the backend.
+    sealed: Option<Sealed>,
     /// Zero for no limit.
     idle_limit: Duration,
     last_used: Mutex<Instant>,
@@ -130,11 +139,23 @@ impl Session {
             identity,
             role,
             salt: random(),
+            sealed: None,
             idle_limit,
             last_used: Mutex::new(Instant::now()),
             ended: AtomicBool::new(false),
             versions: Mutex::default(),
         }
+    }
+
+    /// Makes a new session a sealed one. Also returns what its client, and no one else, is told.
+    pub fn seal(self, keys: Keys, keyring: &Keyring) -> (Self, SessionInfo) {
+        let (epoch, key) = keyring.sealing_key(&Scope::Session { salt: self.salt });
+        let info = self.describe(keyring, epoch, Some(&key));
+        (Self { sealed: Some(Sealed::new(keys, keyring.version(), (epoch, key))), ..self }, info)
+    }
+
+    pub fn salt(&self) -> Id {
+        self.salt
     }
 
     pub fn identity(&self) -> &Identity {
@@ -148,9 +169,18 @@ impl Session {
             Some(known) => versions.remove(known),
             None => Arc::new(Keyring::open_record(worker_key, record, &self.identity)?),
         };
+        if let Some(sealed) = &self.sealed {
+            keyring.require_at_least(sealed.since)?;
+            keyring.epoch(sealed.values.0).ok_or_else(Failure::session_ended)?;
+        }
         versions.insert(0, Arc::clone(&keyring));
         versions.truncate(OPEN_VERSIONS);
         Ok(keyring)
+    }
+
+    fn describe(&self, keyring: &Keyring, epoch: EpochId, key: Option<&Key>) -> SessionInfo {
+        let (keyring, member) = (keyring.name().to_owned(), self.identity.name.clone());
+        SessionInfo { keyring, member, epoch, salt: self.salt, key: key.map(Into::into) }
     }
 
     fn is_live(&self) -> bool {
@@ -160,23 +190,19 @@ impl Session {
 }
 
 impl Context {
+    pub fn sealed(&self) -> Option<&Sealed> {
+        self.session.sealed.as_ref()
+    }
+
+    /// What a backend is told. It gets the key only if it is the session's client.
     pub fn describe(&self) -> SessionInfo {
-        let (epoch, key) = self.keyring.sealing_key(&self.scope());
-        SessionInfo {
-            keyring: self.keyring.name().to_owned(),
-            member: self.session.identity.name.clone(),
-            epoch,
-            salt: self.session.salt,
-            key: (&key).into(),
-        }
+        let (epoch, key) = self.client_key();
+        self.session.describe(&self.keyring, epoch, self.sealed().is_none().then_some(&key))
     }
 
     /// Seals results under the session's key, so that its client opens them at no round trip.
     pub fn sealer(&self, content: Content) -> impl Fn(&[u8]) -> Result<Vec<u8>, Failure> {
-        let scope = self.scope();
-        let (epoch, key) = self.keyring.sealing_key(&scope);
-        let header = Header { content, keyring: self.keyring.id(), epoch, scope };
-        move |plain| header.seal(&key, plain)
+        self.padding_sealer(content, 0)
     }
 
     /// A key that lasts as long as the session, whatever the epoch, and that its client lacks.
@@ -184,8 +210,41 @@ impl Context {
         self.keyring.lasting_key(purpose, &self.session.salt)
     }
 
-    fn scope(&self) -> Scope<'static> {
-        Scope::Session { salt: self.session.salt }
+    /// Like [`Context::sealer`], for results whose length below `len` must not show.
+    pub fn padding_sealer(
+        &self,
+        content: Content,
+        len: usize,
+    ) -> impl Fn(&[u8]) -> Result<Vec<u8>, Failure> {
+        let (header, key) = self.client_header(content, Intent::Computed);
+        move |plain| header.seal_padded(&key, plain, len)
+    }
+
+    /// The same value, of the same size, under the session's key. It is fit for no more than before.
+    pub fn hand_over(&self, value: &Value) -> Result<Vec<u8>, Failure> {
+        let intent = match Standing::of(self, &value.header) {
+            Standing::Stored(label, _) => Intent::Store(label),
+            Standing::Probe(_) | Standing::Expired | Standing::Computed => Intent::Computed,
+        };
+        let (header, key) = self.client_header(value.header.content, intent);
+        header.seal_padded(&key, &self.keyring.open(value)?, value.padded_len() - 1)
+    }
+
+    fn client_header(&self, content: Content, intent: Intent) -> (Header<'static>, Key) {
+        let (salt, (epoch, key)) = (self.session.salt, self.client_key());
+        let scope = match self.sealed() {
+            Some(_) => Scope::Sealed { salt, intent },
+            None => Scope::Session { salt },
+        };
+        (Header { content, keyring: self.keyring.id(), epoch, scope }, key)
+    }
+
+    /// A backend asks for the key in each transaction. A sealed client gets it once.
+    fn client_key(&self) -> (EpochId, Key) {
+        match self.sealed() {
+            Some(sealed) => sealed.values.clone(),
+            None => self.keyring.sealing_key(&Scope::Session { salt: self.session.salt }),
+        }
     }
 }
 

@@ -2,11 +2,15 @@
 
 use bsse_search::Engine;
 
-use crate::{platform::Platform, search::Backlog, session::Sessions, worker_key::WorkerKey};
+use crate::{
+    channel::Channels, platform::Platform, search::Backlog, session::Sessions,
+    worker_key::WorkerKey,
+};
 
 pub struct Worker {
     pub platform: Platform,
     pub key: WorkerKey,
+    pub channels: Channels,
     pub sessions: Sessions,
     pub engine: Engine,
     pub backlog: Backlog,
@@ -17,6 +21,7 @@ impl Worker {
         Self {
             platform,
             key,
+            channels: Channels::default(),
             sessions: Sessions::default(),
             engine: Engine::new(memory),
             backlog: Backlog::default(),

@@ -30,6 +30,10 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'login_wrapper';
 CREATE FUNCTION bsse_logout() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'logout_wrapper';
 
+-- Carries a message of the sealed channel to the worker, and its answer back.
+CREATE FUNCTION bsse.relay(message bytea) RETURNS bytea
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'relay_wrapper';
+
 CREATE FUNCTION bsse_status()
 RETURNS TABLE (worker_version text, attestation text, keyring text, member text, channel text)
 LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'status_wrapper';

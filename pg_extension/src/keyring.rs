@@ -26,6 +26,23 @@ pub fn record(keyring: Id) -> Option<Vec<u8>> {
     spi::select(&Snapshot::latest(), sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop()
 }
 
+/// Like [`record`], by name.
+pub fn record_named(name: &str) -> Option<Vec<u8>> {
+    let sql = "SELECT record FROM bsse.keyrings WHERE name = $1";
+    spi::select(&Snapshot::latest(), sql, &[&name], |row| row.get(0)).pop()
+}
+
+/// Stores a new keyring.
+pub fn insert(id: Id, name: &str, record: &[u8]) {
+    let sql = "INSERT INTO bsse.keyrings VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
+    if spi::execute_returning(sql, &[&Uuid::from_bytes(id), &name, &record], |_| ()).is_empty() {
+        raise(
+            Failure::new(Code::DUPLICATE_OBJECT, format!("keyring \"{name}\" already exists"))
+                .hint("Log in to it with bsse_login(), or choose another name."),
+        );
+    }
+}
+
 pub fn describe_worker() -> WorkerInfo {
     match worker::call(Request::Describe).or_raise() {
         Reply::Worker { version, attestation, analyzer_version } => {
@@ -41,14 +58,7 @@ fn create_keyring(keyring: Option<&str>, member: Option<&str>, password: Option<
     let name = owner.keyring.clone();
     let created = worker::call(Request::CreateKeyring(owner)).or_raise();
     let Reply::Created { id, record, recovery_key } = created else { unexpected() };
-    let sql = "INSERT INTO bsse.keyrings VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
-    if spi::execute_returning(sql, &[&Uuid::from_bytes(id), &name, &&record[..]], |_| ()).is_empty()
-    {
-        raise(
-            Failure::new(Code::DUPLICATE_OBJECT, format!("keyring \"{name}\" already exists"))
-                .hint("Log in to it with bsse_login(), or choose another name."),
-        );
-    }
+    insert(id, &name, &record);
     String::from_utf8_lossy(&recovery_key.0).into_owned()
 }
 
@@ -61,12 +71,9 @@ fn login(
 ) -> String {
     let credentials = credentials(keyring, member, password);
     let local = required(local, "local");
-    let sql = "SELECT record FROM bsse.keyrings WHERE name = $1";
-    let records =
-        spi::select(&Snapshot::latest(), sql, &[&credentials.keyring], |row| row.get::<Vec<u8>>(0));
     let request = Request::Login {
+        record: record_named(&credentials.keyring).map(Into::into),
         credentials,
-        record: records.into_iter().next().map(Into::into),
         role: transaction::session_role(),
         idle_seconds: settings::session_timeout_seconds(),
     };
@@ -110,7 +117,7 @@ fn status() -> TableIterator<
         worker.attestation,
         client.as_ref().map(|client| client.keyring.clone()),
         client.as_ref().map(|client| client.member.clone()),
-        client.map(|_| "direct"),
+        client.map(|client| if client.is_sealed() { "sealed" } else { "direct" }),
     ))
 }
 

@@ -10,6 +10,7 @@ mod compare;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;
+mod relay;
 mod search;
 mod session;
 mod value;

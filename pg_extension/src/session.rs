@@ -1,5 +1,6 @@
 //! The session that `bsse.session` names. On a direct connection the backend is its client: it
-//! holds the session's key, seals input with it, and has the worker open all else.
+//! holds the session's key, seals input with it, and has the worker open all else. On a sealed one
+//! the client is elsewhere, and the backend gets neither that key nor any plaintext.
 
 use std::{cell::RefCell, rc::Rc};
 
@@ -35,7 +36,8 @@ pub struct Client {
     pub member: String,
     epoch: EpochId,
     salt: Id,
-    key: Key,
+    /// `None` if the session is sealed.
+    key: Option<Key>,
 }
 
 impl Session {
@@ -98,7 +100,7 @@ impl Session {
         let client = Rc::new(Client {
             token: self.0,
             generation,
-            key: info.key.to_key().unwrap_or_else(|| unexpected()),
+            key: info.key.map(|key| key.to_key().unwrap_or_else(|| unexpected())),
             keyring: info.keyring,
             member: info.member,
             epoch: info.epoch,
@@ -108,26 +110,50 @@ impl Session {
         Ok(client)
     }
 
+    /// That never changes, so the worker is asked only the first time.
+    pub fn is_sealed(self) -> bool {
+        self.last_client().unwrap_or_else(|| self.client().or_raise()).is_sealed()
+    }
+
     pub fn seal(self, content: Content, plain: &[u8]) -> Vec<u8> {
         // A query is only ever sent to the worker, which checks the session then. Not asking now
         // makes a search one round trip.
         let unconfirmed = self.last_client().filter(|_| content == Content::Query);
         let client = unconfirmed.unwrap_or_else(|| self.client().or_raise());
         settings::plans_depend_on_session();
-        client.header(content).seal(&client.key, plain).or_raise()
+        client
+            .header(content)
+            .seal(client.key.as_ref().ok_or_else(plaintext_given).or_raise(), plain)
+            .or_raise()
     }
 
     /// Decrypts `bytes`, which [`Value::parse`] made `value` of.
     pub fn open(self, bytes: &[u8], value: &Value) -> Zeroizing<Vec<u8>> {
+        if self.is_sealed() {
+            raise(plaintext_wanted());
+        }
         let is_own = |client: &Rc<Client>| client.header(value.header.content) == value.header;
         if self.last_client().is_some_and(|client| is_own(&client))
             && let Some(client) = Some(self.client().or_raise()).filter(is_own)
+            && let Some(key) = &client.key
         {
-            return value.open(&client.key).or_raise();
+            return value.open(key).or_raise();
         }
         match self.call(Operation::Open(bytes.to_vec().into())) {
             Reply::Plaintext(plain) => plain.0,
             _ => unexpected(),
+        }
+    }
+
+    /// The value `bytes` as a sealed session's client can open it.
+    pub fn hand_over(self, bytes: &[u8]) -> Vec<u8> {
+        let own = self.client().or_raise().salt;
+        match Value::parse(bytes).or_raise().header.scope {
+            Scope::Sealed { salt, .. } if salt == own => bytes.to_vec(),
+            _ => match self.call(Operation::Print(bytes.to_vec().into())) {
+                Reply::Value(value) => value.into_vec(),
+                _ => unexpected(),
+            },
         }
     }
 
@@ -147,6 +173,10 @@ impl Session {
 }
 
 impl Client {
+    pub fn is_sealed(&self) -> bool {
+        self.key.is_none()
+    }
+
     fn header(&self, content: Content) -> Header<'static> {
         let scope = Scope::Session { salt: self.salt };
         Header { content, keyring: self.token.keyring, epoch: self.epoch, scope }
@@ -156,4 +186,17 @@ impl Client {
 pub fn not_logged_in() -> Failure {
     Failure::new(Code::INVALID_AUTHORIZATION, "not logged in to a bsse keyring")
         .hint("Call bsse_login(), or set bsse.session to a token.")
+}
+
+pub fn plaintext_given() -> Failure {
+    Failure::new(
+        Code::INSUFFICIENT_PRIVILEGE,
+        "a sealed session takes no plaintext from the server",
+    )
+    .hint("Give the value as a constant or parameter, through bsse proxy or the client library.")
+}
+
+fn plaintext_wanted() -> Failure {
+    Failure::new(Code::INSUFFICIENT_PRIVILEGE, "a sealed session shows the server no plaintext")
+        .hint("Select the encrypted value as it is, and work on it in the client.")
 }

@@ -2,6 +2,7 @@
 //!
 //! Logged in, a value reads and prints as its plain type does. Logged out, it reads and prints as
 //! ciphertext, and nothing else is accepted: that is how dumps and replication work without keys.
+//! In a sealed session, it reads and prints as ciphertext of the session's client.
 
 use std::ffi::{CStr, CString};
 
@@ -18,8 +19,10 @@ use crate::{
         call::{Call, Dynamic},
         datum::Cell,
         error::{OrRaise, raise},
+        settings,
     },
-    session::{Session, not_logged_in},
+    session::{Session, not_logged_in, plaintext_given},
+    worker::unexpected,
 };
 
 #[pg_extern]
@@ -33,7 +36,7 @@ fn value_recv(call: Call) -> Vec<u8> {
     let given = Zeroizing::new(input.peek().to_vec());
     let read = |kind| Cell::receive(kind, &mut input).plaintext(kind);
     let value = accept(call.result_content(), &given, read);
-    if Session::current().is_none() {
+    if Session::current().is_none_or(Session::is_sealed) {
         input.take();
     }
     value
@@ -50,6 +53,7 @@ fn value_from_plain(call: Call) -> Option<Vec<u8>> {
 #[pg_extern]
 fn value_out(stored: &[u8]) -> CString {
     let text = match Session::current() {
+        Some(session) if session.is_sealed() => value::to_text(&session.hand_over(stored)),
         Some(session) => reveal(session, stored).text(),
         None => value::to_text(stored),
     };
@@ -57,8 +61,12 @@ fn value_out(stored: &[u8]) -> CString {
 }
 
 #[pg_extern]
-fn value_send(stored: &[u8]) -> &[u8] {
-    Session::current().map_or(stored, |session| reveal(session, stored).send())
+fn value_send(stored: &[u8]) -> Vec<u8> {
+    match Session::current() {
+        Some(session) if session.is_sealed() => session.hand_over(stored),
+        Some(session) => reveal(session, stored).send().to_vec(),
+        None => stored.to_vec(),
+    }
 }
 
 /// The cast to the plain type.
@@ -69,7 +77,12 @@ fn value_to_plain(stored: &[u8], call: Call) -> Dynamic {
 
 #[pg_extern]
 fn plain_query(text: &str) -> Vec<u8> {
-    Session::require().seal(Content::Query, &QueryForm::Plain.encode(text.as_bytes()))
+    let session = Session::require();
+    if session.is_sealed() {
+        // The client has sealed the words as a plain query already.
+        return accept(Content::Query, text.as_bytes(), |_| unexpected());
+    }
+    session.seal(Content::Query, &QueryForm::Plain.encode(text.as_bytes()))
 }
 
 /// The value that a client means by `given`. If that is plaintext, `read` makes it canonical.
@@ -77,6 +90,15 @@ fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) ->
     let ciphertext =
         value::from_text(given).or_else(|| Value::parse(given).is_ok().then(|| given.to_vec()));
     match (Session::current(), ciphertext) {
+        (Some(session), ciphertext) if session.is_sealed() => {
+            let ciphertext = ciphertext.ok_or_else(plaintext_given).or_raise();
+            if Value::parse_as(&ciphertext, content).or_raise().header.keyring != session.keyring()
+            {
+                raise(Failure::other_keyring());
+            }
+            settings::plans_depend_on_session();
+            ciphertext
+        }
         (Some(session), None) => {
             let plain = Zeroizing::new(read(plain_kind(content)));
             match content {

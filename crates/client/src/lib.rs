@@ -1,1 +1,51 @@
-//! A client of bsse that shows the server no plaintext.
+//! A client of bsse that shows the server no value, query or password.
+//!
+//! It logs in over a channel that PostgreSQL carries and cannot read, and gets a [`Session`], which
+//! seals what goes to the server and opens what comes back. The server sees ordinary SQL with
+//! ciphertext in it.
+//!
+//! ```no_run
+//! use bsse_client::{Credentials, Intent, Kind, Printed, Secret, Session, Trust};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (mut sql, database) = bsse_client::connect(None)?;
+//! let trust = Trust::open(Trust::default_path()?, &database);
+//! let password = Secret::new("a long passphrase");
+//! let ana = Credentials { keyring: "acme".into(), member: "ana".into(), password };
+//! let session = Session::login(&mut sql, &trust, &ana)?;
+//! session.join(&mut sql, false)?;
+//!
+//! let kim = session.seal(Kind::Text, Intent::Equality, b"kim@example.com")?;
+//! for row in sql.query("SELECT subject FROM mail WHERE sender = $1", &[&kim])? {
+//!     let subject = session.open(row.get::<_, Printed>(0).as_ref())?;
+//!     println!("{}", str::from_utf8(&subject.bytes)?);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Only [`connect`], [`Session::join`] and [`Session::search`] know of the `postgres` crate. All
+//! else needs just a [`Relay`], which need not be trusted. `docs/sealed-channel.md` describes the
+//! protocol, and `examples/notes.rs` is a whole program.
+
+mod channel;
+mod column;
+mod session;
+mod sql;
+mod target;
+mod trust;
+
+pub use bsse_attest::Policy;
+pub use bsse_value::Kind;
+pub use bsse_wire::{
+    Code, Credentials, Failure as Error, Reveal, Secret,
+    command::{Command, HeadlineOptions, IndexShape},
+    value::{ColumnLabel, Intent},
+};
+pub use channel::{JOIN_SQL, RELAY_SQL, Relay, offered_key};
+pub use column::{COLUMNS_SQL, Column};
+pub use postgres;
+pub use session::{Ciphertext, Plaintext, Session, create_keyring, provision};
+pub use sql::{Hit, Printed, server_error};
+pub use target::{Target, connect};
+pub use trust::{Anchor, Trust, WorkerKey};

@@ -38,6 +38,12 @@ pub enum Purpose {
     BlockLabels,
     /// Seals a segment's blocks; from the segment's key.
     BlockValues,
+    /// The private half of the pair that clients pin; from the worker's key.
+    WorkerIdentity,
+    /// Seals what a client sends over a channel; from the handshake's ECDH secrets.
+    ChannelCalls,
+    /// Seals what the worker sends over a channel; from the same.
+    ChannelReplies,
 }
 
 impl Purpose {
@@ -61,6 +67,9 @@ impl Purpose {
             Self::WordOrder => "bsse/1/word-order",
             Self::BlockLabels => "bsse/1/block-labels",
             Self::BlockValues => "bsse/1/block-values",
+            Self::WorkerIdentity => "bsse/1/worker-identity",
+            Self::ChannelCalls => "bsse/1/channel-calls",
+            Self::ChannelReplies => "bsse/1/channel-replies",
         }
     }
 }

@@ -5,7 +5,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Failure, Id, value::MAX_TAG_LEN};
+use crate::{
+    Code, Failure, Id,
+    value::{ColumnLabel, MAX_TAG_LEN},
+};
 
 /// The id in a [`Scope::Column`](crate::value::Scope::Column): a random stem that names the column,
 /// then a byte for the width of its tags. So a value's header tells whether it has the tag that an
@@ -32,6 +35,8 @@ pub struct ColumnEntry {
     pub id: ColumnId,
     /// The policy, for all values with the stem of `id`.
     pub reveal: Reveal,
+    /// In a sealed keyring, the column that the client meant. Only values sealed for it belong.
+    pub label: Option<ColumnLabel>,
 }
 
 /// A change to a [`ColumnEntry`].

@@ -10,6 +10,8 @@ pub struct Code(pub [u8; 5]);
 
 #[allow(missing_docs, reason = "each is named as PostgreSQL names it")]
 impl Code {
+    pub const UNABLE_TO_CONNECT: Self = Self(*b"08001");
+    pub const CONNECTION_FAILURE: Self = Self(*b"08006");
     pub const PROTOCOL_VIOLATION: Self = Self(*b"08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
     pub const NULL_VALUE_NOT_ALLOWED: Self = Self(*b"22004");
@@ -17,6 +19,7 @@ impl Code {
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const INVALID_AUTHORIZATION: Self = Self(*b"28000");
     pub const INVALID_PASSWORD: Self = Self(*b"28P01");
+    pub const SERIALIZATION_FAILURE: Self = Self(*b"40001");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self(*b"42501");
     pub const SYNTAX_ERROR: Self = Self(*b"42601");
     pub const UNDEFINED_COLUMN: Self = Self(*b"42703");

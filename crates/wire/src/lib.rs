@@ -3,8 +3,12 @@
 //! A backend sends the worker a [`Request`]. The worker, which has no store of its own, may send
 //! any number of [`Need`]s, each met by an [`Answer`], and ends the exchange with a [`Reply`] or a
 //! [`Failure`]. Messages travel in [`frame`]s. What PostgreSQL stores in a column is a [`value`].
+//!
+//! A sealed client speaks to the worker through the server, over a [`channel`].
 
+pub mod channel;
 mod column;
+pub mod command;
 mod compare;
 mod failure;
 pub mod frame;

@@ -4,7 +4,10 @@
 use bsse_crypto::{Key, Zeroizing};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, compare::*, search::*};
+use crate::{
+    Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, channel::Outbound, compare::*,
+    search::*,
+};
 
 /// Opens an exchange.
 #[derive(Serialize, Deserialize)]
@@ -22,9 +25,12 @@ pub enum Request {
     InSession { presented: Option<Presentation>, operation: Operation },
     /// Merges with the merge-only token that a [`Reply`] handed out. Answered by [`Reply::Merged`].
     BackgroundMerge { token: Token, record: Bytes, index: IndexDefinition, state: IndexState },
+    /// A sealed client's message, and the record of the keyring that it is addressed to. Answered
+    /// by [`Reply::Relayed`].
+    Relay { message: Outbound, record: Option<Bytes>, role: String, idle_seconds: u32 },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
     pub keyring: String,
     pub member: String,
@@ -59,6 +65,8 @@ pub enum Operation {
     Reseal(Vec<(ColumnId, Bytes)>),
     /// Answered by [`Reply::Tag`].
     Tag { column: ColumnId, probe: Bytes },
+    /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
+    Print(Bytes),
     /// Answered by [`Reply::Written`].
     Write(WriteRequest),
     /// Answered by [`Reply::Hits`].
@@ -94,6 +102,11 @@ pub enum Reply {
         recovery_key: Secret,
     },
     Token(Token),
+    /// What to hand a sealed client, once the keyring's new `record` is stored.
+    Relayed {
+        message: Bytes,
+        record: Option<(Id, Bytes)>,
+    },
     Session(SessionInfo),
     Plaintext(Secret),
     Holds(bool),
@@ -134,7 +147,8 @@ pub struct SessionInfo {
     pub member: String,
     pub epoch: EpochId,
     pub salt: Id,
-    pub key: Secret,
+    /// A sealed session's key goes to its client alone, never to a backend.
+    pub key: Option<Secret>,
 }
 
 /// What the worker wants from the backend before it can go on.

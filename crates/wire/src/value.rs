@@ -5,11 +5,11 @@
 //! | 1 | `0xB5`, with which no UTF-8 text starts |
 //! | 1 | format version |
 //! | 1 | [`Content`] |
-//! | 1 | [`Scope`] |
+//! | 1 | [`Scope`], with its [`Intent`] |
 //! | 16 | keyring |
 //! | 8 | epoch |
 //! | 16 | the session's salt, or the column's id |
-//! | 1 + n | n, and a blind tag of n bytes |
+//! | 1 + n | n, and n bytes: a [`ColumnLabel`] if the scope has one, then a blind tag if it has one |
 //! | 4 | checksum: the start of SHA-256 of all the above |
 //! | 24 + m + 16 | XChaCha20-Poly1305 of the padded plaintext, with all the above as associated data |
 //!
@@ -19,6 +19,7 @@
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use bsse_crypto::{Key, SEAL_OVERHEAD, Zeroizing, sha256, size_class, truncate};
 use bsse_value::Kind;
+use serde::{Deserialize, Serialize};
 
 use crate::{Code, EpochId, Failure, Id};
 
@@ -26,7 +27,7 @@ use crate::{Code, EpochId, Failure, Id};
 pub const MAX_LEN: usize = 128 << 20;
 
 /// No header is longer, so this much of a value is enough for [`Header::parse`].
-pub const MAX_HEADER_LEN: usize = 45 + MAX_TAG_LEN + 4;
+pub const MAX_HEADER_LEN: usize = 45 + size_of::<ColumnLabel>() + MAX_TAG_LEN + 4;
 
 /// The longest blind tag.
 pub const MAX_TAG_LEN: usize = 32;
@@ -71,8 +72,41 @@ pub enum Scope<'a> {
         id: Id,
         /// The value's blind tag; empty if the column has no blind index.
         tag: &'a [u8],
+        /// In a sealed keyring, the column that the client sealed the value for.
+        label: Option<ColumnLabel>,
+    },
+    /// A sealed session's key, which its client and the worker hold, and the server does not.
+    Sealed {
+        /// Random for each session.
+        salt: Id,
+        /// What the value may be used for.
+        intent: Intent,
     },
 }
+
+/// What a value of a sealed session was made for. The worker uses it for nothing else.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    /// To be stored. It can get the blind tag and the policy of this column, and of no other.
+    Store(Option<ColumnLabel>),
+    /// A probe for `=` and `<>`.
+    Equality,
+    /// A probe for `<`, `<=`, `>`, `>=`, `=` and `<>`.
+    Order,
+    /// A pattern for `LIKE`.
+    Like,
+    /// A pattern for `ILIKE`.
+    ILike,
+    /// A search query.
+    Query,
+    /// Made by the worker for the client to read. It is never compared.
+    Computed,
+}
+
+/// Stands for a column's name. A client knows that without taking the server's word, as it could
+/// not know an id, and can seal it into values before the column has any keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ColumnLabel(pub Id);
 
 /// All that can be known of a value without keys, but for its padded size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,11 +144,16 @@ impl<'a> Header<'a> {
 
     /// Seals `plain` under `key`, which must be the one that this header names.
     pub fn seal(&self, key: &Key, plain: &[u8]) -> Result<Vec<u8>, Failure> {
+        self.seal_padded(key, plain, 0)
+    }
+
+    /// Like [`Header::seal`], with the size that a plaintext of at least `len` bytes would give.
+    pub fn seal_padded(&self, key: &Key, plain: &[u8], len: usize) -> Result<Vec<u8>, Failure> {
         if plain.len() > MAX_LEN {
             let message = format!("the value exceeds the limit of {} MB", MAX_LEN >> 20);
             return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
         }
-        let mut padded = Zeroizing::new(vec![0; padded_len(plain.len())]);
+        let mut padded = Zeroizing::new(vec![0; padded_len(plain.len().max(len))]);
         padded[..plain.len()].copy_from_slice(plain);
         padded[plain.len()] = PADDING_MARK;
         let mut value = self.encode();
@@ -123,14 +162,28 @@ impl<'a> Header<'a> {
     }
 
     fn encode(&self) -> Vec<u8> {
-        let (scope, id, tag) = match self.scope {
-            Scope::Session { salt } => (0, salt, &[][..]),
-            Scope::Column { id, tag } => (1, id, tag),
+        let (scope, id, label, tag) = match self.scope {
+            Scope::Session { salt } => (0, salt, None, &[][..]),
+            Scope::Column { id, tag, label: None } => (1, id, None, tag),
+            Scope::Column { id, tag, label } => (9, id, label, tag),
+            Scope::Sealed { salt, intent } => {
+                let (scope, label) = match intent {
+                    Intent::Store(label) => (2, label),
+                    Intent::Equality => (3, None),
+                    Intent::Order => (4, None),
+                    Intent::Like => (5, None),
+                    Intent::ILike => (6, None),
+                    Intent::Query => (7, None),
+                    Intent::Computed => (8, None),
+                };
+                (scope, salt, label, &[][..])
+            }
         };
         assert!(tag.len() <= MAX_TAG_LEN);
         let fixed = [MAGIC, VERSION, self.content.code(), scope];
-        let mut head =
-            [&fixed[..], &self.keyring, &self.epoch, &id, &[tag.len() as u8], tag].concat();
+        let label = label.as_ref().map_or(&[][..], |label| &label.0);
+        let len = [(label.len() + tag.len()) as u8];
+        let mut head = [&fixed[..], &self.keyring, &self.epoch, &id, &len, label, tag].concat();
         head.extend(checksum(&head));
         head
     }
@@ -145,9 +198,23 @@ impl<'a> Header<'a> {
         let (&tag_len, rest) = rest.split_first()?;
         let (tag, rest) = rest.split_at_checked(tag_len.into())?;
         let (&sum, body) = rest.split_first_chunk()?;
+        let sealed = |intent| Scope::Sealed { salt: id, intent };
         let scope = match (scope, tag.len()) {
             (0, 0) => Scope::Session { salt: id },
-            (1, 0..=MAX_TAG_LEN) => Scope::Column { id, tag },
+            (1, 0..=MAX_TAG_LEN) => Scope::Column { id, tag, label: None },
+            (2, 0) => sealed(Intent::Store(None)),
+            (2, _) => sealed(Intent::Store(Some(ColumnLabel(tag.try_into().ok()?)))),
+            (3, 0) => sealed(Intent::Equality),
+            (4, 0) => sealed(Intent::Order),
+            (5, 0) => sealed(Intent::Like),
+            (6, 0) => sealed(Intent::ILike),
+            (7, 0) => sealed(Intent::Query),
+            (8, 0) => sealed(Intent::Computed),
+            (9, _) => {
+                let (&label, tag) =
+                    tag.split_first_chunk().filter(|(_, t)| t.len() <= MAX_TAG_LEN)?;
+                Scope::Column { id, tag, label: Some(ColumnLabel(label)) }
+            }
             _ => return None,
         };
         let header = Self { content: Content::from_code(content)?, keyring, epoch, scope };
@@ -208,6 +275,15 @@ impl Content {
             Self::QUERY => Some(Self::Query),
             _ => Kind::from_code(code).filter(|k| Kind::ENCRYPTED.contains(k)).map(Self::Value),
         }
+    }
+}
+
+impl ColumnLabel {
+    /// The label of the column with these names, as the catalog spells them.
+    pub fn of(schema: &str, table: &str, column: &str) -> Self {
+        // PostgreSQL's names hold no NUL.
+        let names = ["bsse/1/column-label", schema, table, column].join("\0");
+        Self(truncate(sha256(&[names.as_bytes()])))
     }
 }
 
@@ -273,7 +349,7 @@ mod tests {
         content: Content::Value(Kind::Text),
         keyring: [1; 16],
         epoch: [2; 8],
-        scope: Scope::Column { id: [3; 16], tag: &[4, 5] },
+        scope: Scope::Column { id: [3; 16], tag: &[4, 5], label: None },
     };
 
     #[test]
@@ -281,6 +357,18 @@ mod tests {
         let fields = ["b5010001", &"01".repeat(16), &"02".repeat(8), &"03".repeat(16), "020405"];
         let fields = hex::decode(fields.concat()).unwrap();
         assert_eq!(HEADER.encode(), [&fields[..], &sha256(&[&fields])[..4]].concat());
+    }
+
+    #[test]
+    fn intents_keep_their_codes() {
+        use Intent::*;
+        let column = Store(Some(ColumnLabel::of("public", "mail", "sender")));
+        let intents = [Store(None), column, Equality, Order, Like, ILike, Query, Computed];
+        for (intent, code) in intents.into_iter().zip([2, 2, 3, 4, 5, 6, 7, 8]) {
+            let header = Header { scope: Scope::Sealed { salt: [3; 16], intent }, ..HEADER };
+            let bytes = header.encode();
+            assert_eq!((bytes[3], Header::parse(&bytes).unwrap().0), (code, header));
+        }
     }
 
     #[test]

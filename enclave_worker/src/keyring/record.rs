@@ -10,7 +10,7 @@
 //! and the roster's seal, which only the worker can make, covers the whole record.
 
 use bsse_crypto::{Key, KeyPair, PublicKey, Purpose, Zeroizing, sha256};
-use bsse_wire::{Bytes, Code, ColumnEntry, Failure, Id, Secret};
+use bsse_wire::{Bytes, Code, ColumnEntry, Failure, Id, Secret, command::IndexShape};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::member::Member;
@@ -36,12 +36,22 @@ pub struct Head {
     pub name: String,
     /// Counts the changes to the keyring.
     pub serial: u64,
-    /// The columns for which the keyring has made a blind index or set a policy.
-    pub columns: Vec<ColumnEntry>,
+    pub policy: Policy,
     /// The fingerprint of the worker's key.
     worker: [u8; 8],
     /// The newest epoch, wrapped to the recovery key.
     recovery_epoch: Bytes,
+}
+
+/// What the keyring's members have decided.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Policy {
+    /// It was created over a sealed channel, and refuses direct logins for good.
+    pub sealed: bool,
+    /// The columns for which the keyring has made a blind index or set a policy.
+    pub columns: Vec<ColumnEntry>,
+    /// If it is sealed, the search indexes that its clients have asked for.
+    pub indexes: Vec<IndexShape>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +77,7 @@ impl Record {
         serial: u64,
         secrets: &Secrets,
         members: Vec<Member>,
-        columns: Vec<ColumnEntry>,
+        policy: Policy,
     ) -> Result<Self, Failure> {
         let id = secrets.keyring_id();
         let newest = secrets.epochs.last().ok_or_else(damaged)?;
@@ -78,7 +88,7 @@ impl Record {
             id,
             name: name.to_owned(),
             serial,
-            columns,
+            policy,
             worker: worker_key.fingerprint(),
             recovery_epoch: wrap_to(Some(secrets.recovery))?,
         };

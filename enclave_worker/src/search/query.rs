@@ -7,7 +7,7 @@ use bsse_search::{
 use bsse_value::Kind;
 use bsse_wire::{
     Answer, Code, Failure, HeadlineRequest, Need, Reply, SearchRequest, Selection,
-    value::{Content, QueryForm, Value, damaged},
+    value::{Content, MAX_LEN, QueryForm, Value, damaged},
 };
 
 use super::{Part, PeerStore, engine_state};
@@ -71,16 +71,36 @@ pub fn headline(context: &Context, request: &HeadlineRequest) -> Result<Reply, F
     let content = Content::Value(Kind::Text);
     let part = Part::new(&context.keyring, &request.index)?;
     let query = parse(&part, &request.query)?;
-    let text = context.keyring.open(&Value::parse_as(&request.value, content)?)?;
-    let options = headline::Options {
+    let value = Value::parse_as(&request.value, content)?;
+    let text = context.keyring.open(&value)?;
+    let mut options = headline::Options {
         start: &request.start,
         stop: &request.stop,
         max_words: request.max_words as usize,
         escape_html: request.escape_html,
     };
     let text = str::from_utf8(&text).map_err(|_| damaged())?;
-    let snippet = headline::headline(text, &query, &part.layout.analyzer, &options);
-    Ok(Reply::Value(context.sealer(content)(snippet.as_bytes())?.into()))
+    let room = context.sealed().map(|_| snippet_room(value.padded_len(), &options));
+    let mut snippet = headline::headline(text, &query, &part.layout.analyzer, &options);
+    while room.is_some_and(|room| snippet.len() > room) {
+        options.max_words /= 2;
+        snippet = match options.max_words {
+            0 => String::new(),
+            _ => headline::headline(text, &query, &part.layout.analyzer, &options),
+        };
+    }
+    let seal = context.padding_sealer(content, room.unwrap_or(0));
+    Ok(Reply::Value(seal(snippet.as_bytes())?.into()))
+}
+
+/// The size of a sealed session's snippet. It follows from public figures, since the true size would
+/// tell how many words matched and how long they are. A snippet that does not fit gets fewer words.
+fn snippet_room(padded_len: usize, options: &headline::Options) -> usize {
+    const BYTES_PER_WORD: usize = 64;
+    const LONGEST_ESCAPE: usize = "&quot;".len();
+    let words = options.max_words.min(padded_len);
+    let text = (LONGEST_ESCAPE * padded_len).min(BYTES_PER_WORD * (words + 1));
+    (text + words * (options.start.len() + options.stop.len())).min(MAX_LEN)
 }
 
 struct Search<'a> {

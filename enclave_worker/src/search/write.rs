@@ -4,11 +4,11 @@ use bsse_crypto::{sha256, truncate};
 use bsse_value::Kind;
 use bsse_wire::{
     Answer, Change, Failure, FilterColumn, Need, Reply, Row, WriteGoal, WriteRequest,
-    value::{Content, Value, damaged},
+    value::{Content, Header, Value, damaged},
 };
 
 use super::{Part, PeerStore, wire_record};
-use crate::{peer::Peer, session::Context, worker::Worker};
+use crate::{leave, peer::Peer, session::Context, worker::Worker};
 
 /// A batch of this many bytes costs a search about as much as one more small batch.
 const BYTES_PER_BATCH: usize = 16 << 10;
@@ -29,6 +29,7 @@ pub fn write(
     let mut store = PeerStore::new(peer);
     loop {
         for change in changes.changes {
+            check_cells(context, &part, &change)?;
             let (change, public_size) = read_change(&part, change, goal)?;
             store.run(|store| writer.push(store, change, public_size))?;
         }
@@ -51,6 +52,14 @@ pub fn write(
     };
     let merge = merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten();
     Ok(Reply::Written { record: wire_record(record), merge })
+}
+
+fn check_cells(context: &Context, part: &Part, change: &Change) -> Result<(), Failure> {
+    let (Change::Add(row), Some(_)) = (change, context.sealed()) else { return Ok(()) };
+    let (words, filters) = (&part.definition.words, &part.definition.filters);
+    let encrypted = words.iter().map(|_| true).chain(filters.iter().map(|f| f.encrypted));
+    let mut cells = row.cells.iter().zip(encrypted).filter_map(|(c, is)| c.as_ref().filter(|_| is));
+    cells.try_for_each(|cell| leave::indexable(context, &Header::parse(cell)?.0))
 }
 
 /// Decrypts a change. Also returns a bound on its size that follows from the stored sizes alone.

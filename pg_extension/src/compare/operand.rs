@@ -16,10 +16,10 @@ use super::{cache, is_readable};
 use crate::{
     pg::{
         datum::Cell,
-        error::OrRaise,
+        error::{OrRaise, raise},
         operator::{self, Argument},
     },
-    session::Session,
+    session::{Session, plaintext_given},
     worker::unexpected,
 };
 
@@ -43,6 +43,7 @@ impl Operands {
         let open = |value: &Argument| open(session, value.stored());
         let beside = |opened: &Plain, cell: Cell| Rc::new(Plain::beside(opened.kind, cell));
         Some(match (left.plain(), right.plain()) {
+            (Some(_), _) | (_, Some(_)) if session.is_sealed() => raise(plaintext_given()),
             (Some(left), _) => {
                 let right = open(right)?;
                 Self::Opened(beside(&right, left), right)
@@ -51,7 +52,9 @@ impl Operands {
                 let left = open(left)?;
                 Self::Opened(Rc::clone(&left), beside(&left, right))
             }
-            _ if may_open(left) && may_open(right) => Self::Opened(open(left)?, open(right)?),
+            _ if !session.is_sealed() && may_open(left) && may_open(right) => {
+                Self::Opened(open(left)?, open(right)?)
+            }
             _ => {
                 let own = |value: &Argument| {
                     is_readable(session, value.stored()).then(|| value.stored().to_vec().into())

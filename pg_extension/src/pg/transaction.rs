@@ -145,7 +145,8 @@ unsafe extern "C-unwind" fn on_subtransaction(
     }
 }
 
-fn end_generation() {
+/// Has all that was read from tables read again, as after a change to the keyring.
+pub fn end_generation() {
     GENERATION.set(GENERATION.get() + 1);
     CLEANERS.take().into_iter().for_each(|clean| clean());
 }

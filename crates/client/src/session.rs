@@ -1,0 +1,178 @@
+//! Keyrings and sealed sessions.
+
+use bsse_crypto::{Key, Zeroizing};
+use bsse_wire::{
+    EpochId, Id, Token,
+    channel::{Address, Call, Outcome},
+    value::{self, Content, Header, QueryForm, Scope, Value},
+};
+
+use crate::{
+    Anchor, Code, Command, Credentials, Error, Intent, Kind, Relay, Secret, Trust, channel::Channel,
+};
+
+/// Creates a keyring that refuses direct logins for good, pins it, and returns its recovery key.
+pub fn create_keyring(
+    relay: &mut impl Relay,
+    trust: &Trust,
+    owner: &Credentials,
+) -> Result<Zeroizing<String>, Error> {
+    let channel = Channel::open(relay, &trust.anchor()?)?;
+    let call = Call::CreateKeyring(owner.clone());
+    match channel.call(relay, channel.address(&owner.keyring), &call)? {
+        Outcome::Created { version, recovery_key } => {
+            trust.pin_keyring(&owner.keyring, version)?;
+            Ok(Zeroizing::new(String::from_utf8_lossy(&recovery_key.0).into_owned()))
+        }
+        _ => Err(Error::unexpected_message()),
+    }
+}
+
+/// Hands an attested enclave the worker's key: the contents of the file that `bsse-worker init` made.
+pub fn provision(relay: &mut impl Relay, trust: &Trust, key_file: &[u8]) -> Result<(), Error> {
+    let anchor @ Anchor::Sgx { .. } = trust.anchor()? else {
+        let message = "the worker's key is sent only to an attested enclave";
+        return Err(Error::new(Code::NOT_IN_PREREQUISITE_STATE, message)
+            .hint("Pin an SGX policy with \"bsse trust\". A native worker reads its key file."));
+    };
+    let channel = Channel::open(relay, &anchor)?;
+    channel.call(relay, channel.address(""), &Call::Provision(Secret::new(key_file))).map(drop)
+}
+
+/// A sealed session. Threads and connections can share one.
+///
+/// Its token lets the server do the session's work. Only this, with the session's key, turns
+/// plaintext into ciphertext and back.
+pub struct Session {
+    channel: Channel,
+    token: Token,
+    keyring: String,
+    member: String,
+    epoch: EpochId,
+    salt: Id,
+    key: Key,
+}
+
+/// A sealed value, to put in a statement as a literal or a parameter.
+#[derive(Debug, Clone)]
+pub struct Ciphertext(Vec<u8>);
+
+/// An opened value.
+pub struct Plaintext {
+    /// Its plain type. A query is [`Kind::Text`].
+    pub kind: Kind,
+    /// It, in that type's binary format. [`Kind::print`] makes text of that.
+    pub bytes: Zeroizing<Vec<u8>>,
+}
+
+impl Session {
+    /// Logs in. A connection is in the session once it has run [`JOIN_SQL`](crate::JOIN_SQL).
+    ///
+    /// The keyring must be the one that `trust` has seen under this name, and no older.
+    pub fn login(relay: &mut impl Relay, trust: &Trust, who: &Credentials) -> Result<Self, Error> {
+        let channel = Channel::open(relay, &trust.anchor()?)?;
+        let seen = trust.keyring(&who.keyring)?;
+        let call = Call::Login { credentials: who.clone(), seen };
+        let outcome = channel.call(relay, channel.address(&who.keyring), &call)?;
+        let Outcome::LoggedIn { version, token, session } = outcome else {
+            return Err(Error::unexpected_message());
+        };
+        if seen != Some(version) {
+            trust.pin_keyring(&who.keyring, version)?;
+        }
+        Ok(Self {
+            channel,
+            token,
+            key: session.key.and_then(|key| key.to_key()).ok_or_else(Error::unexpected_message)?,
+            keyring: session.keyring,
+            member: session.member,
+            epoch: session.epoch,
+            salt: session.salt,
+        })
+    }
+
+    /// What `bsse.session` is set to.
+    pub fn token(&self) -> String {
+        self.token.expose()
+    }
+
+    /// The keyring's name.
+    pub fn keyring(&self) -> &str {
+        &self.keyring
+    }
+
+    /// The member's name.
+    pub fn member(&self) -> &str {
+        &self.member
+    }
+
+    /// Seals a value, given in its type's binary format, for one use. [`Kind::parse`] makes that
+    /// format of text. A probe works only in this session; a value to store stays good.
+    pub fn seal(&self, kind: Kind, intent: Intent, plain: &[u8]) -> Result<Ciphertext, Error> {
+        if !Kind::ENCRYPTED.contains(&kind) {
+            let message = format!("type {kind} has no encrypted counterpart");
+            return Err(Error::new(Code::DATATYPE_MISMATCH, message));
+        }
+        // A malformed value would be refused by the worker, in the server's sight and much later.
+        let plain = Zeroizing::new(kind.receive(plain)?);
+        self.seal_content(Content::Value(kind), intent, &plain)
+    }
+
+    /// Seals a `bsse_query`, which works only in this session.
+    pub fn seal_query(&self, text: &str) -> Result<Ciphertext, Error> {
+        self.seal_content(Content::Query, Intent::Query, &QueryForm::Syntax.encode(text.as_bytes()))
+    }
+
+    /// Seals what `bsse_plain_query` would make of `text`. That function passes the result through.
+    pub fn seal_plain_query(&self, text: &str) -> Result<Ciphertext, Error> {
+        self.seal_content(Content::Query, Intent::Query, &QueryForm::Plain.encode(text.as_bytes()))
+    }
+
+    /// Opens a value that the server printed in this session, in text or binary format.
+    pub fn open(&self, printed: &[u8]) -> Result<Plaintext, Error> {
+        let decoded = value::from_text(printed);
+        let value = Value::parse(decoded.as_deref().unwrap_or(printed))?;
+        if !matches!(value.header.scope, Scope::Sealed { salt, .. } if salt == self.salt) {
+            let message = "the value was not printed in this bsse session";
+            return Err(Error::new(Code::INVALID_AUTHORIZATION, message).hint(
+                "Set bsse.session to this session's token on the connection that reads it.",
+            ));
+        }
+        let bytes = value.open(&self.key)?;
+        Ok(match value.header.content {
+            Content::Value(kind) => Plaintext { kind, bytes },
+            Content::Query => {
+                let text = QueryForm::decode(&bytes)?.1;
+                Plaintext { kind: Kind::Text, bytes: Zeroizing::new(text.into()) }
+            }
+        })
+    }
+
+    /// Gives the worker leave for the SQL call that `command` describes, which the caller makes next.
+    pub fn authorize(&self, relay: &mut impl Relay, command: Command) -> Result<(), Error> {
+        self.channel.call(relay, Address::Session(self.token), &Call::Authorize(command)).map(drop)
+    }
+
+    fn seal_content(
+        &self,
+        content: Content,
+        intent: Intent,
+        plain: &[u8],
+    ) -> Result<Ciphertext, Error> {
+        let scope = Scope::Sealed { salt: self.salt, intent };
+        let header = Header { content, keyring: self.token.keyring, epoch: self.epoch, scope };
+        header.seal(&self.key, plain).map(Ciphertext)
+    }
+}
+
+impl Ciphertext {
+    /// The text format, which needs no escaping in SQL, COPY, CSV or an array.
+    pub fn text(&self) -> String {
+        value::to_text(&self.0)
+    }
+
+    /// The binary format.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}

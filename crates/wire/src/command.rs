@@ -1,0 +1,101 @@
+//! What a sealed session does only on its client's word.
+//!
+//! The client seals a command and then makes the ordinary SQL call. When the backend asks the worker
+//! to do that call's work, the worker finds the command and uses it up.
+
+use bsse_value::Kind;
+use serde::{Deserialize, Serialize};
+
+use crate::{IndexDefinition, Reveal, value::ColumnLabel};
+
+/// A client's leave for one SQL call.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Command {
+    /// `bsse_create_search_index`. The keyring accepts indexes of this shape from now on.
+    CreateSearchIndex(IndexShape),
+    /// `bsse_reindex`.
+    Reindex,
+    /// `bsse_create_blind_index`.
+    CreateBlindIndex {
+        /// The column to index.
+        column: ColumnLabel,
+        /// As the call's `bits`.
+        bits: u16,
+        /// As the call's `is_unique`.
+        unique: bool,
+    },
+    /// `bsse_drop_blind_index`.
+    DropBlindIndex {
+        /// The indexed column.
+        column: ColumnLabel,
+    },
+    /// `bsse_allow`.
+    Allow {
+        /// The column whose policy changes.
+        column: ColumnLabel,
+        /// Its new policy.
+        reveal: Reveal,
+    },
+    /// `bsse_headline` with these options, any number of times. The defaults need no command.
+    Headline(HeadlineOptions),
+}
+
+/// All of a search index's definition that decides what a query is compared with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IndexShape {
+    /// The names of the word columns.
+    pub words: Vec<String>,
+    /// The names of the filter columns, each with its kind if it is encrypted.
+    pub filters: Vec<(String, Option<Kind>)>,
+    /// The stemmer's name, or `simple`.
+    pub language: String,
+    /// Whether accents are dropped.
+    pub unaccent: bool,
+    /// Whether phrases can be searched for.
+    pub positions: bool,
+}
+
+/// The arguments of `bsse_headline` that shape its result.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeadlineOptions {
+    /// Goes before each match.
+    pub start: String,
+    /// Goes after each match.
+    pub stop: String,
+    /// The snippet's length.
+    pub max_words: u32,
+    /// Whether the text is escaped for HTML.
+    pub escape_html: bool,
+}
+
+impl IndexShape {
+    /// With the defaults of `bsse_create_search_index` for all else.
+    pub fn new(words: &[&str], filters: &[(&str, Option<Kind>)]) -> Self {
+        Self {
+            words: words.iter().map(|&name| name.into()).collect(),
+            filters: filters.iter().map(|&(name, kind)| (name.into(), kind)).collect(),
+            language: "simple".into(),
+            unaccent: false,
+            positions: true,
+        }
+    }
+}
+
+impl From<&IndexDefinition> for IndexShape {
+    fn from(definition: &IndexDefinition) -> Self {
+        let filters = definition.filters.iter();
+        Self {
+            words: definition.words.clone(),
+            filters: filters.map(|f| (f.name.clone(), f.encrypted.then_some(f.kind))).collect(),
+            language: definition.language.clone(),
+            unaccent: definition.unaccent,
+            positions: definition.positions,
+        }
+    }
+}
+
+impl Default for HeadlineOptions {
+    fn default() -> Self {
+        Self { start: "<b>".into(), stop: "</b>".into(), max_words: 35, escape_html: true }
+    }
+}
