@@ -8,13 +8,17 @@ mod operand;
 
 use std::cmp::Ordering;
 
-use bsse_wire::{Failure, Operation, Reply, Test, value::Header};
+use bsse_crypto::Zeroizing;
+use bsse_wire::{
+    Failure, Operation, Reply, Test,
+    value::{Content, Header},
+};
 use pgrx::pg_extern;
 
 use self::operand::Operands;
 use crate::{
     pg::{
-        call::Call,
+        call::{Call, Dynamic},
         error::{OrRaise, raise},
         operator::Argument,
     },
@@ -108,6 +112,19 @@ fn value_hash(call: Call) -> i32 {
 fn value_readable(call: Call) -> bool {
     call.stored_head(0)
         .is_none_or(|head| Session::current().is_some_and(|session| is_readable(session, head)))
+}
+
+#[pg_extern]
+fn join_support(call: Call) -> Dynamic {
+    call.substitute_in_joins(c"bsse.joinable_eq")
+}
+
+/// Unlike a cast, this takes text that looks like ciphertext too: it is only ever compared.
+#[pg_extern]
+fn join_key(call: Call) -> Option<Vec<u8>> {
+    let content @ Content::Value(kind) = call.result_content() else { unexpected() };
+    let plain = Zeroizing::new(call.argument(0)?.plaintext(kind));
+    Some(Session::require().seal(content, &plain))
 }
 
 // Estimates that look at no value, since planning must not depend on a login or on the worker.

@@ -12,6 +12,7 @@ pub mod error;
 pub mod lock;
 pub mod log;
 pub mod operator;
+pub mod planner;
 pub mod relation;
 pub mod rows;
 pub mod scope;

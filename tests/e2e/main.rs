@@ -4,6 +4,7 @@ mod at_rest;
 mod bad_input;
 mod commands;
 mod forward_privacy;
+mod columns;
 mod harness;
 mod languages;
 mod merger;
