@@ -11,9 +11,14 @@ LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'pattern_selectivit
 CREATE FUNCTION bsse.negation_selectivity(internal, oid, internal, int) RETURNS float8
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'negation_selectivity_wrapper';
 
+-- PostgreSQL compares rows, as in (a, b) > (1, 2), only by operators that are in a B-tree family.
+-- This one holds those that no operator class does.
+CREATE OPERATOR FAMILY bsse.row_ops USING btree;
+
 DO $$
 DECLARE
     op record;
+    c constant text := 'LANGUAGE c STABLE STRICT PARALLEL SAFE COST 50 AS ''MODULE_PATHNAME''';
 BEGIN
     FOR op IN
         WITH family (encrypted, plain) AS (VALUES
@@ -28,41 +33,45 @@ BEGIN
             SELECT a, b, l, r
             FROM family, unnest(encrypted) a, unnest(plain) b,
                  LATERAL (VALUES ('bsse_' || a, b), (b, 'bsse_' || a)) sides (l, r)
-        ), operator (symbol, name, commutator, negator, restriction, joining, kinds) AS (VALUES
-            ('=', 'eq', '=', '<>', 'equality', 'eqjoinsel', NULL::text[]),
-            ('<>', 'ne', '<>', '=', 'negation', 'neqjoinsel', NULL),
-            ('<', 'lt', '>', '>=', 'range', 'scalarltjoinsel', NULL),
-            ('<=', 'le', '>=', '>', 'range', 'scalarlejoinsel', NULL),
-            ('>', 'gt', '<', '<=', 'range', 'scalargtjoinsel', NULL),
-            ('>=', 'ge', '<=', '<', 'range', 'scalargejoinsel', NULL),
-            ('~~', 'like', NULL, '!~~', 'pattern', 'likejoinsel', '{text, citext, bytea}'),
-            ('!~~', 'not_like', NULL, '~~', 'negation', 'nlikejoinsel', '{text, citext, bytea}'),
-            ('~~*', 'ilike', NULL, '!~~*', 'pattern', 'iclikejoinsel', '{text, citext}'),
-            ('!~~*', 'not_ilike', NULL, '~~*', 'negation', 'icnlikejoinsel', '{text, citext}')
+        ), operator (n, symbol, name, commutator, negator, restriction, joining, kinds) AS (VALUES
+            (1, '=', 'eq', '=', '<>', 'equality', 'eqjoinsel', NULL::text[]),
+            (2, '<>', 'ne', '<>', '=', 'negation', 'neqjoinsel', NULL),
+            (3, '<', 'lt', '>', '>=', 'range', 'scalarltjoinsel', NULL),
+            (4, '<=', 'le', '>=', '>', 'range', 'scalarlejoinsel', NULL),
+            (5, '>=', 'ge', '<=', '<', 'range', 'scalargejoinsel', NULL),
+            (6, '>', 'gt', '<', '<=', 'range', 'scalargtjoinsel', NULL),
+            (7, '~~', 'like', NULL, '!~~', 'pattern', 'likejoinsel', '{text, citext, bytea}'),
+            (8, '!~~', 'not_like', NULL, '~~', 'negation', 'nlikejoinsel', '{text, citext, bytea}'),
+            (9, '~~*', 'ilike', NULL, '!~~*', 'pattern', 'iclikejoinsel', '{text, citext}'),
+            (10, '!~~*', 'not_ilike', NULL, '~~*', 'negation', 'icnlikejoinsel', '{text, citext}')
         )
-        SELECT *,
+        SELECT *, format('(%s, %s)', l, r) AS types,
             -- Matching can fail on a pattern, and a numeric can be too large for a float8.
             kinds IS NULL AND NOT ARRAY[kind, other] @> '{numeric, float8}' AS is_leakproof,
-            symbol = '=' AND (l = r OR ARRAY[l, r] @> '{bsse_int4, bsse_int8}') AS is_in_class
+            l = r OR ARRAY[l, r] @> '{bsse_int4, bsse_int8}' AS is_in_class
         FROM pair JOIN operator ON kinds IS NULL OR kind = ANY (kinds)
+        ORDER BY n
     LOOP
         EXECUTE format($sql$
-            CREATE FUNCTION bsse.%1$I(%2$s, %3$s) RETURNS boolean
-            LANGUAGE c STABLE STRICT PARALLEL SAFE COST 50 %4$s
-            AS 'MODULE_PATHNAME', 'value_%1$s_wrapper';
-            CREATE OPERATOR %5$s (
-                LEFTARG = %2$s, RIGHTARG = %3$s, FUNCTION = bsse.%1$I, NEGATOR = %6$s,
-                RESTRICT = bsse.%7$s_selectivity, JOIN = %8$s %9$s %10$s);
-        $sql$, op.name, op.l, op.r, CASE WHEN op.is_leakproof THEN 'LEAKPROOF' END,
-            op.symbol, op.negator, op.restriction, op.joining,
-            ', COMMUTATOR = ' || op.commutator, CASE WHEN op.is_in_class THEN ', HASHES, MERGES' END);
+            CREATE FUNCTION bsse.%1$I(%2$s, %3$s) RETURNS boolean %4$s, 'value_%1$s_wrapper' %5$s;
+            CREATE OPERATOR %6$s (
+                LEFTARG = %2$s, RIGHTARG = %3$s, FUNCTION = bsse.%1$I, NEGATOR = %7$s,
+                RESTRICT = bsse.%8$s_selectivity, JOIN = %9$s %10$s %11$s);
+        $sql$, op.name, op.l, op.r, c, CASE WHEN op.is_leakproof THEN 'LEAKPROOF' END, op.symbol,
+            op.negator, op.restriction, op.joining, ', COMMUTATOR = ' || op.commutator,
+            CASE WHEN op.name = 'eq' AND op.is_in_class THEN ', HASHES, MERGES' END);
+
+        -- By now the pair has all six.
+        IF op.name = 'gt' AND NOT op.is_in_class THEN
+            EXECUTE format($sql$
+                CREATE FUNCTION bsse.cmp%1$s RETURNS int %2$s, 'value_cmp_wrapper';
+                ALTER OPERATOR FAMILY bsse.row_ops USING btree ADD
+                    OPERATOR 1 < %1$s, OPERATOR 2 <= %1$s, OPERATOR 3 = %1$s, OPERATOR 4 >= %1$s,
+                    OPERATOR 5 > %1$s, FUNCTION 1 bsse.cmp%1$s;
+            $sql$, op.types, c);
+        END IF;
     END LOOP;
 END $$;
-
--- Given the negator of <>, PostgreSQL answers a long NOT IN list from a hash table, and takes a value
--- that is not in it for a match, another keyring's too. No DDL gives a negator in one direction only.
-UPDATE pg_catalog.pg_operator SET oprnegate = 0
-WHERE oprname = '<>' AND oprrest = 'bsse.negation_selectivity'::regproc;
 
 -- The default operator classes are for sorting, grouping and joining. Their answers depend on the
 -- session, so nothing that is stored may use them.

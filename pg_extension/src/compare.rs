@@ -20,16 +20,20 @@ use crate::{
     pg::{
         call::{Call, Dynamic},
         error::{OrRaise, raise},
-        operator::Argument,
+        operator::{Argument, Caller, Comparator},
     },
     session::Session,
     worker::unexpected,
 };
 
-/// C code that calls an operator directly, as `count(DISTINCT …)` does, cannot take NULL.
 #[pg_extern]
 fn value_eq(call: Call) -> Option<bool> {
-    test(call, Test::Equal).or_else(|| (!call.is_in_expression()).then_some(false))
+    test(call, Test::Equal).or_else(|| match call.caller() {
+        Caller::Expression => None,
+        // `NOT IN` leaves out only what it finds, so it must find another keyring's value.
+        Caller::HashedList { negated } => Some(negated),
+        Caller::Executor => Some(false),
+    })
 }
 
 #[pg_extern]
@@ -99,13 +103,17 @@ fn value_hash(call: Call) -> i32 {
     }
     let stored = value.stored();
     if !is_readable(session, stored) {
-        // It equals nothing, so any hash will do that spreads such values over the buckets.
-        return stored.last_chunk().map_or(0, |&tail| i32::from_be_bytes(tail));
+        // It equals nothing, so any hash will do that spreads such values over the buckets. For
+        // `NOT IN`, it must meet an item: see `value_eq`.
+        let any = stored.last_chunk().map_or(0, |&tail| i32::from_be_bytes(tail));
+        let must_meet = call.caller() == Caller::HashedList { negated: true };
+        return if must_meet { call.first_hash(any) } else { any };
     }
-    match session.call(Operation::Hash(stored.to_vec().into())) {
-        Reply::Hash(hash) => hash.cast_signed(),
-        _ => unexpected(),
-    }
+    let Reply::Hash(hash) = session.call(Operation::Hash(stored.to_vec().into())) else {
+        unexpected()
+    };
+    call.first_hash(hash.cast_signed());
+    hash.cast_signed()
 }
 
 #[pg_extern]
@@ -157,7 +165,7 @@ fn value_analyze() -> bool {
 
 struct SortOrder;
 
-impl crate::pg::operator::Comparator for SortOrder {
+impl Comparator for SortOrder {
     fn compare(left: &Argument, right: &Argument) -> Ordering {
         sort_order(left, right)
     }

@@ -2,9 +2,9 @@
 
 mod at_rest;
 mod bad_input;
+mod columns;
 mod commands;
 mod forward_privacy;
-mod columns;
 mod harness;
 mod languages;
 mod merger;

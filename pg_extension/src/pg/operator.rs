@@ -27,6 +27,17 @@ enum Form<'a> {
     },
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    /// An SQL expression, which can take NULL for an answer.
+    Expression,
+    /// A long `IN` or `NOT IN` list. PostgreSQL first hashes its items into a table, then looks each
+    /// row's value up there with `=`, and takes NULL for false.
+    HashedList { negated: bool },
+    /// Grouping, `count(DISTINCT …)` and the like, some of which fail on NULL.
+    Executor,
+}
+
 /// The order of a sort or a merge join.
 pub trait Comparator {
     fn compare(left: &Argument, right: &Argument) -> Ordering;
@@ -59,15 +70,33 @@ impl Call {
         }
     }
 
-    /// Whether the result goes to an SQL expression, as opposed to PostgreSQL's own code.
-    pub fn is_in_expression(&self) -> bool {
-        // SAFETY: our functions are called through the function manager, which sets `flinfo`.
-        unsafe { !(*(*self.0).flinfo).fn_expr.is_null() }
+    /// What an operator or a hash function is being called for.
+    pub fn caller(&self) -> Caller {
+        // SAFETY: the function manager sets `flinfo`, and the node's tag is checked.
+        unsafe {
+            let node = (*(*self.0).flinfo).fn_expr;
+            if node.is_null() {
+                return Caller::Executor;
+            }
+            let is_list = pgrx::is_a(node, pg_sys::NodeTag::T_ScalarArrayOpExpr);
+            match is_list.then(|| &*node.cast::<pg_sys::ScalarArrayOpExpr>()) {
+                Some(list) if list.hashfuncid != Oid::INVALID => {
+                    Caller::HashedList { negated: !list.useOr }
+                }
+                _ => Caller::Expression,
+            }
+        }
+    }
+
+    /// The first `hash` that was passed from this place in the query.
+    pub fn first_hash(&self, hash: i32) -> i32 {
+        // SAFETY: the reference ends here.
+        unsafe { *self.site().first_hash.get_or_insert(hash) }
     }
 
     /// Whether every call from this place in a running query has passed the same `token`.
     pub fn always_sees(&self, token: bsse_wire::Token) -> bool {
-        // SAFETY: as above. The type cache's calls belong to no one query.
+        // SAFETY: the function manager sets `flinfo`. The type cache's calls belong to no one query.
         unsafe {
             (*(*self.0).flinfo).fn_mcxt == pg_sys::CacheMemoryContext
                 || *self.site().token.get_or_insert(token) == token
@@ -94,7 +123,7 @@ impl Call {
                 pg_sys::get_func_signature(info.fn_oid, &mut declared, &mut count);
                 let types = [*declared, *declared.add(count as usize - 1)];
                 let site = pg_sys::MemoryContextAlloc(info.fn_mcxt, size_of::<Site>());
-                site.cast::<Site>().write(Site { types, token: None });
+                site.cast::<Site>().write(Site { types, token: None, first_hash: None });
                 info.fn_extra = site;
             }
             &mut *info.fn_extra.cast()
@@ -161,6 +190,7 @@ pub fn work_mem() -> usize {
 struct Site {
     types: [Oid; 2],
     token: Option<bsse_wire::Token>,
+    first_hash: Option<i32>,
 }
 
 #[pg_guard]

@@ -113,7 +113,7 @@ impl Twins {
             plain.run(&format!(
                 "CREATE TABLE t_{kind} (id int, v {kind}); {};
                  CREATE TABLE public.p_{kind} AS TABLE t_{kind};
-                 CREATE TABLE public.t_{kind} (id int, v bsse_{kind})",
+                 CREATE TABLE public.t_{kind} (id int, v bsse_{kind}) WITH (parallel_workers = 2)",
                 insert(&rows)
             ));
             let (first, second) = rows.split_at(rows.len() / 4);

@@ -24,6 +24,8 @@ fn another_keyrings_value_matches_no_comparison() {
         ("tag BETWEEN 'a' AND 'j'", "1 3", "2"),
         ("tag ILIKE '%'", "1 2 3", ""),
         ("tag IS DISTINCT FROM 'ibis'", "2 4", "1 3"),
+        ("(tag, 0) <> ('ibis', 0)", "2", "1 3"),
+        ("tag = ALL ('{ibis}')", "1 3", "2"),
         ("tag = ANY (ARRAY['ibis', 'elk'])", "1 3", "2"),
         (&format!("tag IN {long}"), "1 3", "2"),
         (&format!("tag NOT IN {long}"), "2", "1 3"),

@@ -34,7 +34,7 @@ impl Conditions<'_> {
             3 => (format!("v IS {not}DISTINCT FROM $1"), self.scalars(1, ty, kind)),
             4 => (format!("v {op} {}($1)", self.pick(&["ANY", "ALL"])), self.array(ty, kind)),
             5 => self.list(not),
-            6 if ty.is_none() => (format!("(v, id) {op} ($1, 20)"), self.scalars(1, ty, kind)),
+            6 => (format!("(v, id) {op} ($1, 20)"), self.scalars(1, ty, kind)),
             7.. if matches_patterns => {
                 let like =
                     if self.kind == Kind::Bytea { "LIKE" } else { self.pick(&["LIKE", "ILIKE"]) };
