@@ -1,6 +1,6 @@
 //! Keyrings and logins.
 
-use bsse_wire::{Code, Credentials, Failure, Id, Reply, Request, Secret};
+use bsse_wire::{Code, Credentials, Failure, Id, Operation, Reply, Request, Secret};
 use pgrx::{Uuid, name, pg_extern, prelude::TableIterator};
 
 use crate::{
@@ -41,6 +41,17 @@ pub fn insert(id: Id, name: &str, record: &[u8]) {
                 .hint("Log in to it with bsse_login(), or choose another name."),
         );
     }
+}
+
+/// Has the worker make the next record of the session's keyring, and stores it. Changes to one
+/// keyring wait for each other, so that none is lost.
+pub fn change(session: Session, operation: Operation) {
+    let id = Uuid::from_bytes(session.keyring());
+    spi::execute("SELECT FROM bsse.keyrings WHERE id = $1 FOR UPDATE", &[&id]);
+    transaction::end_generation();
+    let Reply::Record(record) = session.call(operation) else { unexpected() };
+    spi::execute("UPDATE bsse.keyrings SET record = $2 WHERE id = $1", &[&id, &&record[..]]);
+    transaction::end_generation();
 }
 
 pub fn describe_worker() -> WorkerInfo {

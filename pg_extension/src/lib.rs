@@ -6,6 +6,7 @@
 //! functions return a `Result`.
 
 mod aggregate;
+mod column;
 mod compare;
 mod keyring;
 #[allow(unsafe_code)]

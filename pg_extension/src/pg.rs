@@ -8,12 +8,15 @@ pub mod aggregate;
 pub mod background;
 pub mod call;
 pub mod datum;
+pub mod ddl;
 pub mod error;
 pub mod lock;
 pub mod log;
+pub mod opclass;
 pub mod operator;
 pub mod planner;
 pub mod relation;
+pub mod rewrite;
 pub mod rows;
 pub mod scope;
 pub mod settings;
@@ -30,6 +33,7 @@ use pgrx::pg_guard;
 extern "C-unwind" fn _PG_init() {
     // With RUST_BACKTRACE set, pgrx's hook would add a backtrace to every error's DETAIL.
     std::panic::set_hook(Box::new(|_| {}));
+    ddl::install();
     log::install();
     settings::install();
     transaction::install();

@@ -9,6 +9,7 @@ use super::{
     datum::Cell,
     owned,
     relation::{Column, Table},
+    rewrite::Place,
     transaction::{Snapshot, check_for_interrupts},
     types::Type,
 };
@@ -91,6 +92,18 @@ impl Drop for Rows {
 }
 
 impl Tuple<'_> {
+    /// # Safety
+    /// `slot` holds a row of `table` for as long as the result lives.
+    pub(super) unsafe fn in_slot(table: Table, slot: *mut pg_sys::TupleTableSlot) -> Self {
+        Self { table, slot, owner: PhantomData }
+    }
+
+    /// Where a row of a scan is stored.
+    pub fn place(&self) -> Place {
+        // SAFETY: the slot holds the row.
+        Place(unsafe { (*self.slot).tts_tid })
+    }
+
     /// The value of `column`, which was looked up in the row's own table; `None` if it is NULL.
     pub fn cell(&self, column: &Column) -> Option<Cell<'_>> {
         assert!(column.table == self.table);

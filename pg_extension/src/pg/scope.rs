@@ -43,19 +43,31 @@ pub fn with_scratch_memory<T: 'static>(body: impl FnOnce() -> T) -> T {
 
 /// As `SECURITY DEFINER` does, for the owner of bsse's schema. `body` must run no user's code.
 pub(super) fn as_owner<T>(body: impl FnOnce() -> T) -> T {
-    let (mut user, mut flags) = (pg_sys::InvalidOid, 0);
-    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
-    // SAFETY: the cache entry is read while it is held; the role is put back.
-    unsafe {
+    // SAFETY: the cache entry is read while it is held.
+    let owner = unsafe {
         let cache = pg_sys::SysCacheIdentifier::NAMESPACEOID as i32;
         let entry = pg_sys::SearchSysCache1(cache, internal_schema().into());
         assert!(!entry.is_null(), "schema bsse was dropped");
         let owner =
             (*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_namespace>(entry)).nspowner;
         pg_sys::ReleaseSysCache(entry);
+        owner
+    };
+    as_role(owner, body)
+}
+
+/// As PostgreSQL's maintenance commands run a table owner's code: `body` can leave behind no
+/// setting, temporary object or deferred work.
+pub(super) fn as_role<T>(role: pg_sys::Oid, body: impl FnOnce() -> T) -> T {
+    let (mut user, mut flags) = (pg_sys::InvalidOid, 0);
+    let restricted = pg_sys::SECURITY_LOCAL_USERID_CHANGE | pg_sys::SECURITY_RESTRICTED_OPERATION;
+    // SAFETY: the role is put back, and the level that is opened is closed.
+    unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
-        pg_sys::SetUserIdAndSecContext(owner, flags | restricted as i32);
+        pg_sys::SetUserIdAndSecContext(role, flags | restricted as i32);
+        let level = pg_sys::NewGUCNestLevel();
         let result = body();
+        pg_sys::AtEOXact_GUC(false, level);
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }

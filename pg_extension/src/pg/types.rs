@@ -35,6 +35,26 @@ impl Type {
         }
     }
 
+    /// Whether it is one of bsse's types, or an array, range or record with one inside.
+    pub fn holds_ciphertext(self) -> bool {
+        // SAFETY: catalog lookups inside a transaction; the descriptor is a copy.
+        let parts = || unsafe {
+            let mut parts = vec![
+                pg_sys::get_element_type(self.0),
+                pg_sys::get_range_subtype(self.0),
+                pg_sys::get_multirange_range(self.0),
+            ];
+            if pg_sys::get_typ_typrelid(self.0) != Oid::INVALID {
+                let layout = &*pg_sys::lookup_rowtype_tupdesc_copy(self.0, -1);
+                parts.extend(
+                    layout.attrs.as_slice(layout.natts as usize).iter().map(|a| a.atttypid),
+                );
+            }
+            parts.into_iter().filter(|&part| part != Oid::INVALID)
+        };
+        self.encrypted().is_some() || parts().any(|part| Self::of(part).holds_ciphertext())
+    }
+
     /// The kind of a plain type.
     pub fn kind(self) -> Kind {
         Kind::from_oid(self.0.into()).unwrap_or_else(|| {

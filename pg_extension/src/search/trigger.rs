@@ -33,7 +33,7 @@ fn follow_writes(call: Call) -> Dynamic {
     } else if rows::in_logical_replication() {
         // It has no keys. Another trigger marks the index stale.
     } else if let Some((old, new)) = firing.change() {
-        if let Some(mut batch) = resume(table).or_else(|| followed_index(table).map(Batch::new)) {
+        if let Some(mut batch) = resume(table).or_else(|| batch_for(table)) {
             batch.note(table, old, new);
             OPEN.with_borrow_mut(|open| open.push((transaction::subtransaction(), batch)));
         }
@@ -62,6 +62,11 @@ pub fn before_commit() {
                 .hint("One of its triggers is missing. Restore them with bsse_reindex()."),
         );
     }
+}
+
+/// A batch for changes to `table` that fire no trigger, if a search index follows it.
+pub fn batch_for(table: Table) -> Option<Batch> {
+    followed_index(table).map(Batch::new)
 }
 
 fn resume(table: Table) -> Option<Batch> {

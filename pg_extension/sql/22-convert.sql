@@ -1,0 +1,152 @@
+-- Turns a plain column into an encrypted one and back, in place. It runs with the caller's privileges.
+
+-- The plain indexes on a column that a blind index can stand in for.
+CREATE FUNCTION bsse.convertible_indexes(target regclass, target_column text)
+RETURNS TABLE (index regclass, name name, is_unique boolean, plain text, constraint_id oid)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT indexrelid::regclass, relname, indisunique,
+           CASE WHEN k.oid IS NOT NULL THEN 'constraint' WHEN opcname LIKE '%pattern_ops' THEN 'pattern' ELSE 'index' END,
+           k.oid
+    FROM pg_index
+    JOIN pg_class c ON c.oid = indexrelid
+    JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+    JOIN pg_opclass o ON o.oid = indclass[0]
+    JOIN pg_am m ON m.oid = relam AND amname = 'btree'
+    LEFT JOIN pg_constraint k ON (conrelid, conindid) = (indrelid, indexrelid) AND contype <> 'f'
+    WHERE indrelid = target AND attname = target_column AND indnatts = 1 AND indpred IS NULL
+      AND indisvalid AND indimmediate AND (opcdefault OR opcname LIKE '%pattern_ops' OR opcname = 'varchar_ops')
+      AND NOT (indisprimary OR indisexclusion OR indisreplident OR indnullsnotdistinct)
+      AND indcollation[0] NOT IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic);
+END;
+
+-- Names all that depends on the column, but for its default and `handled` indexes and constraints.
+CREATE FUNCTION bsse.refuse_dependents(target regclass, target_column text, handled oid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    tree constant regclass[] := bsse.table_tree(target);
+    dependents text;
+BEGIN
+    SELECT string_agg(DISTINCT description, ', ' ORDER BY description) INTO dependents FROM (
+        SELECT CASE WHEN rulename = '_RETURN' THEN pg_describe_object(refclassid, ev_class, 0)
+                    WHEN adrelid IS NOT NULL THEN 'generated ' || pg_describe_object(refclassid, adrelid, adnum)
+                    ELSE pg_describe_object(classid, objid, objsubid) END
+        FROM pg_attribute
+        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+        LEFT JOIN pg_rewrite r ON (classid, objid) = (r.tableoid, r.oid)
+        LEFT JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid)
+        WHERE attrelid = ANY (tree) AND attname = target_column
+          AND ((adrelid, adnum) IS DISTINCT FROM (attrelid, attnum) OR attgenerated <> '')
+          AND NOT (classid IN ('pg_class'::regclass, 'pg_constraint'::regclass)
+                   AND coalesce(pg_partition_root(objid), objid) = ANY (handled))
+        UNION ALL
+        SELECT format('the partition key of %s', attrelid::regclass)
+        FROM pg_attribute JOIN pg_depend ON (classid, objid, objsubid) = ('pg_class'::regclass, attrelid, attnum)
+        WHERE attrelid = ANY (tree) AND attname = target_column AND deptype = 'i'
+        UNION ALL
+        SELECT format('inheritance of %s from %s', inhrelid::regclass, inhparent::regclass)
+        FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
+        WHERE target IN (inhrelid, inhparent) AND NOT relispartition
+    ) dependent (description);
+    IF dependents IS NOT NULL THEN
+        RAISE 'column "%" cannot be converted because of %', target_column, dependents
+            USING ERRCODE = 'dependent_objects_still_exist',
+                  HINT = 'Drop these first, and make again afterwards those that the new type allows. '
+                         'Triggers named bsse_search_* go with bsse_drop_search_index().';
+    END IF;
+END $$;
+
+-- Rewrites the table, which also removes the column's statistics. Defaults become plain expressions:
+-- on an encrypted column, each row then gets its own ciphertext, under its writer's keyring.
+CREATE FUNCTION bsse.retype_column(target regclass, target_column text, new regtype, plain regtype, conversion text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    statement text;
+    defaults constant text[] := ARRAY(
+        SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT (%s)::%s', adrelid::regclass, attname,
+                      regexp_replace(pg_get_expr(adbin, adrelid), '::[^:'']*bsse_\w+$', ''), format_type(plain, -1))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = ANY (bsse.table_tree(target)) AND attname = target_column);
+BEGIN
+    EXECUTE format('ALTER TABLE %1$s ALTER %2$I DROP DEFAULT, ALTER %2$I TYPE %3$s USING %4$s',
+                   target, target_column, new, conversion);
+    FOREACH statement IN ARRAY defaults LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION bsse_encrypt_column(source regclass, column_name text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    plain constant regtype := bsse.lock_column(source, column_name, true);
+    kind constant text := (SELECT replace(typname, 'varchar', 'text') FROM pg_type WHERE oid = plain);
+    encrypted constant regtype := to_regtype('@extschema@.' || quote_ident('bsse_' || kind));
+    c constant pg_attribute := (SELECT a FROM pg_attribute a WHERE (attrelid, attname) = (source, column_name::name));
+    conversion text := format('bsse.to_%s(%I)', kind, column_name);
+    indexes jsonb;
+    i record;
+    id text;
+BEGIN
+    IF bsse.encrypted_kind(plain) IS NOT NULL THEN
+        RAISE 'column "%" is encrypted already', column_name USING ERRCODE = 'datatype_mismatch';
+    ELSIF bsse.encrypted_kind(encrypted) IS NULL OR c.atttypid <> plain THEN
+        RAISE 'column "%" is of type %, which has no encrypted counterpart', column_name, c.atttypid::regtype
+            USING ERRCODE = 'datatype_mismatch',
+                  HINT = 'Change it first to text, varchar, citext, bytea, integer, bigint, numeric, double precision, '
+                         'boolean, date, timestamptz, uuid or jsonb.';
+    ELSIF c.attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic) THEN
+        RAISE 'column "%" has a nondeterministic collation, and encrypted text has none', column_name
+            USING ERRCODE = 'feature_not_supported', HINT = 'To ignore case, change it to citext first.';
+    END IF;
+    PERFORM bsse.require_direct_login(), bsse.refuse_dependents(source, column_name, ARRAY(
+        SELECT coalesce(constraint_id, index) FROM bsse.convertible_indexes(source, column_name)));
+    IF c.atttypmod <> -1 THEN
+        RAISE NOTICE 'column "%" loses the limits of %', column_name, format_type(plain, c.atttypmod);
+    END IF;
+
+    SELECT jsonb_agg(x), bsse.column_id(NULL, CASE WHEN bool_or(is_unique) THEN 255 ELSE 16 END) INTO indexes, id
+    FROM bsse.convertible_indexes(source, column_name) x;
+    FOR i IN SELECT * FROM bsse.convertible_indexes(source, column_name) LOOP
+        EXECUTE CASE i.plain WHEN 'constraint' THEN format('ALTER TABLE %s DROP CONSTRAINT %I', source, i.name)
+                             ELSE format('DROP INDEX %s', i.index) END;
+    END LOOP;
+    IF indexes IS NULL THEN
+        PERFORM bsse.retype_column(source, column_name, encrypted, plain, conversion);
+        RETURN;
+    END IF;
+    PERFORM bsse.retype_column(source, column_name, encrypted, plain, format('bsse.reseal(%s, %L)', conversion, id));
+    PERFORM bsse.change_column(source, column_name, id, 'index');
+    PERFORM bsse.add_tag_index(source, column_name, id, x.is_unique, x.plain, x.name)
+    FROM jsonb_to_recordset(indexes) x (name text, is_unique boolean, plain text);
+    PERFORM bsse.protect_column(source, column_name, id);
+END $$;
+
+CREATE FUNCTION bsse_decrypt_column(source regclass, column_name text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    kind constant text := bsse.lock_encrypted_column(source, column_name, true);
+    plain constant regtype := (
+        SELECT oid FROM pg_type WHERE typname = kind AND typnamespace IN (
+            SELECT 'pg_catalog'::regnamespace UNION SELECT extnamespace FROM pg_extension WHERE extname = kind));
+    indexes constant text[] := ARRAY(
+        SELECT CASE WHEN i.plain = 'constraint'
+            THEN format('ALTER TABLE %s ADD CONSTRAINT %I UNIQUE (%I)', source, relname, column_name)
+            ELSE format('CREATE %s INDEX %I ON %s (%I %s)', CASE WHEN i.is_unique THEN 'UNIQUE' END, relname, source,
+                        column_name, CASE WHEN (i.plain, kind) = ('pattern', 'text') THEN 'text_pattern_ops' END) END
+        FROM bsse.column_indexes i JOIN pg_class c ON c.oid = i.index
+        WHERE (i.source, i.column_name) = (source, column_name) AND i.plain <> 'none');
+    statement text;
+BEGIN
+    PERFORM bsse.require_direct_login(), bsse.unprotect_column(source, column_name);
+    PERFORM bsse.refuse_dependents(source, column_name, '{}');
+    IF plain IS NULL THEN
+        RAISE 'column "%" ignores case, and type citext is not installed', column_name
+            USING ERRCODE = 'undefined_object', HINT = 'Run CREATE EXTENSION citext first.';
+    END IF;
+    PERFORM bsse.retype_column(source, column_name, plain, plain, format('bsse.from_%s(%I)', kind, column_name));
+    FOREACH statement IN ARRAY indexes LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;

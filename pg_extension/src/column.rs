@@ -1,0 +1,5 @@
+//! Protected columns: blind indexes, policies, and the DDL that is refused on encrypted columns.
+
+mod index;
+pub mod refusal;
+mod seal;

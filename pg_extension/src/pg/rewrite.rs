@@ -1,0 +1,201 @@
+//! Replaces encrypted values in rows: in one that a trigger is shown, or in stored ones.
+
+use std::ptr::null_mut;
+
+use bsse_wire::Bytes;
+use pgrx::pg_sys::{self, Datum};
+
+use super::{
+    call::{Call, Dynamic},
+    relation::{Column, Table},
+    rows::Tuple,
+    scope,
+    transaction::Snapshot,
+};
+
+/// The firing of a trigger before a row is inserted or updated.
+pub struct RowChange(*mut pg_sys::TriggerData);
+
+/// Where a row version is stored.
+#[derive(Clone, Copy)]
+pub struct Place(pub(super) pg_sys::ItemPointerData);
+
+/// Replaces one column's values in a table that writers are locked out of.
+///
+/// The values mean what they meant, so this goes beneath SQL, as a table rewrite does: it fires no
+/// trigger or rule, checks no constraint, and is not subject to row security. The table's indexes
+/// follow, and their expressions run as its owner.
+pub struct Rewriter {
+    relation: pg_sys::Relation,
+    number: i16,
+    state: *mut pg_sys::EState,
+    target: *mut pg_sys::ResultRelInfo,
+    slots: [*mut pg_sys::TupleTableSlot; 2],
+    snapshot: Snapshot,
+}
+
+impl RowChange {
+    pub fn of(call: Call) -> Self {
+        // SAFETY: the context is checked to be a trigger's.
+        unsafe {
+            assert!(pgrx::called_as_trigger(call.0), "the function was not called as a trigger");
+            let data = (*call.0).context.cast::<pg_sys::TriggerData>();
+            let event = (*data).tg_event;
+            let for_new_row =
+                pgrx::trigger_fired_for_row(event) && !pgrx::trigger_fired_by_delete(event);
+            assert!(for_new_row, "the trigger must fire for inserted or updated rows");
+            Self(data)
+        }
+    }
+
+    /// The stored bytes of a column of variable length, unless they are NULL or as they were.
+    pub fn changed_value(&self, number: i16) -> Option<&[u8]> {
+        let (old, new) = self.tuples();
+        let old = old.and_then(|old| self.value(old, number));
+        // SAFETY: both are values of variable length. Comparing them as they lie in the tuple
+        // spares fetching an unchanged one from TOAST.
+        unsafe {
+            let raw = |value: *mut pg_sys::varlena| {
+                std::slice::from_raw_parts(value.cast::<u8>(), pgrx::varsize_any(value))
+            };
+            let bytes = |value| pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum_packed(value));
+            let new = self.value(new, number).filter(|&new| old.map(raw) != Some(raw(new)))?;
+            Some(bytes(new))
+        }
+    }
+
+    /// The trigger's result: the new row, with these columns' stored bytes replaced.
+    pub fn with_values(&self, values: impl Iterator<Item = (i16, Bytes)>) -> Dynamic {
+        // SAFETY: the tuple is of the trigger's table.
+        let replace = |tuple, (number, value): (i16, Bytes)| unsafe {
+            modified(self.relation(), tuple, number, &value)
+        };
+        Dynamic(values.fold(self.tuples().1, replace).into())
+    }
+
+    pub(super) fn relation(&self) -> pg_sys::Relation {
+        // SAFETY: the trigger's data outlives its call.
+        unsafe { (*self.0).tg_relation }
+    }
+
+    fn tuples(&self) -> (Option<pg_sys::HeapTuple>, pg_sys::HeapTuple) {
+        // SAFETY: as above.
+        let data = unsafe { &*self.0 };
+        match pgrx::trigger_fired_by_update(data.tg_event) {
+            true => (Some(data.tg_trigtuple), data.tg_newtuple),
+            false => (None, data.tg_trigtuple),
+        }
+    }
+
+    fn value(&self, tuple: pg_sys::HeapTuple, number: i16) -> Option<*mut pg_sys::varlena> {
+        let mut null = true;
+        // SAFETY: the tuple is of the trigger's table, and the column's length is checked.
+        unsafe {
+            let layout = (*self.relation()).rd_att;
+            let columns = (*layout).attrs.as_slice((*layout).natts as usize);
+            assert_eq!(columns[number as usize - 1].attlen, -1, "the column has a fixed length");
+            let datum = pg_sys::heap_getattr(tuple, number.into(), layout, &mut null);
+            (!null).then(|| datum.cast_mut_ptr())
+        }
+    }
+}
+
+impl Rewriter {
+    /// `column` is of an encrypted type.
+    pub fn begin(column: &Column) -> Self {
+        assert!(column.table.stores_rows() && column.ty.encrypted().is_some());
+        // SAFETY: as logical replication's own updates begin; `finish` ends all this.
+        unsafe {
+            let relation = pg_sys::table_open(column.table.0, pg_sys::RowExclusiveLock as i32);
+            let target = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
+            pg_sys::InitResultRelInfo(target, relation, 0, null_mut(), 0);
+            // This simplifies index expressions, which may call users' functions.
+            scope::as_role((*(*relation).rd_rel).relowner, || {
+                pg_sys::ExecOpenIndices(target, false)
+            });
+            Self {
+                relation,
+                number: column.number,
+                state: pg_sys::CreateExecutorState(),
+                target,
+                slots: [(); 2].map(|()| pg_sys::table_slot_create(relation, null_mut())),
+                snapshot: Snapshot::latest(),
+            }
+        }
+    }
+
+    /// `place` is that of a row which a scan of the table has just found. Returns the row as it
+    /// was and as it is.
+    pub fn replace(&mut self, Place(mut place): Place, value: &[u8]) -> [Tuple<'_>; 2] {
+        let (relation, snapshot, [old, new]) = (self.relation, self.snapshot.0, self.slots);
+        // SAFETY: the slots are the table's, and copy what they are given out of the scratch memory.
+        let update = || unsafe {
+            pg_sys::CheckCmdReplicaIdentity(relation, pg_sys::CmdType::CMD_UPDATE);
+            assert!(pg_sys::table_tuple_fetch_row_version(relation, &mut place, snapshot, old));
+            let tuple = pg_sys::ExecFetchSlotHeapTuple(old, false, null_mut());
+            pg_sys::ExecForceStoreHeapTuple(
+                modified(relation, tuple, self.number, value),
+                new,
+                false,
+            );
+            let mut index_it = false;
+            pg_sys::simple_table_tuple_update(relation, &mut place, new, snapshot, &mut index_it);
+            if index_it {
+                let (target, state) = (self.target, self.state);
+                pg_sys::ExecInsertIndexTuples(
+                    target,
+                    new,
+                    state,
+                    false,
+                    false,
+                    null_mut(),
+                    null_mut(),
+                );
+                pg_sys::MemoryContextReset(
+                    (*(*state).es_per_tuple_exprcontext).ecxt_per_tuple_memory,
+                );
+            }
+        };
+        // SAFETY: the relation is open, and the slots keep their rows until the next call.
+        unsafe {
+            let owner = (*(*relation).rd_rel).relowner;
+            scope::with_scratch_memory(|| scope::as_role(owner, update));
+            self.slots.map(|slot| Tuple::in_slot(Table((*relation).rd_id), slot))
+        }
+    }
+
+    pub fn finish(self) {
+        // SAFETY: these are this rewriter's own.
+        unsafe {
+            pg_sys::ExecCloseIndices(self.target);
+            pg_sys::FreeExecutorState(self.state);
+            for slot in self.slots {
+                pg_sys::ExecDropSingleTupleTableSlot(slot);
+            }
+            pg_sys::CommandCounterIncrement();
+            pg_sys::table_close(self.relation, pg_sys::NoLock as i32);
+        }
+    }
+}
+
+/// # Safety
+/// `tuple` is of `relation`, whose column `number` has a variable length.
+unsafe fn modified(
+    relation: pg_sys::Relation,
+    tuple: pg_sys::HeapTuple,
+    number: i16,
+    value: &[u8],
+) -> pg_sys::HeapTuple {
+    let mut datum = Datum::from(pgrx::rust_byte_slice_to_bytea(value).into_pg());
+    let (mut number, mut null) = (number.into(), false);
+    unsafe {
+        pg_sys::heap_modify_tuple_by_cols(
+            tuple,
+            (*relation).rd_att,
+            1,
+            &mut number,
+            &mut datum,
+            &mut null,
+        )
+    }
+}
