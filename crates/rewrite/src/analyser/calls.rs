@@ -1,0 +1,197 @@
+//! Management calls, which the client carries out over the sealed channel.
+
+use bsse_value::Kind;
+use pg_query::protobuf::{FuncCall, SelectStmt};
+use pg_query::{Node, NodeEnum};
+
+use super::Analyser;
+use crate::catalog::{Name, Type};
+use crate::refusal::{Refusal, Result, UNDEFINED_FUNCTION};
+use crate::tree::{self, each, inner, items, last_name};
+use crate::{Argument, Call};
+
+/// Each function with its required and its optional parameters.
+const SIGNATURES: [(&str, &str, &str); 23] = [
+    ("bsse_create_keyring", "keyring member password", ""),
+    ("bsse_login", "keyring member password", "local"),
+    ("bsse_logout", "", ""),
+    ("bsse_add_member", "member password", "access"),
+    ("bsse_trust_ca", "ca_pem", "access"),
+    ("bsse_distrust_ca", "ca_pem", ""),
+    ("bsse_revoke_member", "member", ""),
+    ("bsse_change_password", "old new", ""),
+    ("bsse_recover", "keyring recovery_key member password", ""),
+    ("bsse_rotate_keys", "", ""),
+    ("bsse_reencrypt", "source", ""),
+    ("bsse_drop_keyring", "keyring", ""),
+    ("bsse_create_blind_index", "source column_name", "bits is_unique"),
+    ("bsse_drop_blind_index", "source column_name", ""),
+    ("bsse_allow", "source column_name reveal", ""),
+    ("bsse_encrypt_column", "source column_name", ""),
+    ("bsse_decrypt_column", "source column_name", ""),
+    ("bsse_create_search_index", "source words", "filters language unaccent positions"),
+    ("bsse_drop_search_index", "source", ""),
+    ("bsse_reindex", "source", ""),
+    ("bsse_create_vault", "name words", "filters profile capacity document_size top"),
+    ("bsse_drop_vault", "name", ""),
+    ("bsse_create_device_key", "name", "bits hashes"),
+];
+
+pub(super) fn is_management(name: &str) -> bool {
+    SIGNATURES.iter().any(|signature| signature.0 == name)
+}
+
+impl Analyser<'_> {
+    /// The calls, if the statement is nothing but management calls.
+    pub(super) fn calls(&mut self, node: &Node) -> Result<Option<Vec<Call>>> {
+        let found = match &node.node {
+            Some(NodeEnum::CallStmt(call)) => call.funccall.as_deref().map(|call| vec![(call, "")]),
+            Some(NodeEnum::SelectStmt(select)) => bare_calls(select),
+            _ => None,
+        };
+        let manages = |(call, _): &(&FuncCall, &str)| is_management(last_name(&call.funcname));
+        let Some(found) = found.filter(|calls| !calls.is_empty() && calls.iter().all(manages))
+        else {
+            return Ok(None);
+        };
+        let mut calls = Vec::new();
+        for (call, label) in found {
+            calls.push(self.call(call, label).map_err(|refusal| refusal.at(call.location))?);
+        }
+        Ok(Some(calls))
+    }
+
+    fn call(&mut self, call: &FuncCall, label: &str) -> Result<Call> {
+        let name = last_name(&call.funcname);
+        let signature = SIGNATURES.into_iter().find(|signature| signature.0 == name);
+        let (function, required, optional) = signature.unwrap_or_default();
+        let names = || required.split_whitespace().chain(optional.split_whitespace());
+        let mismatch = || {
+            let hint = format!("Call {function}({}).", names().collect::<Vec<_>>().join(", "));
+            Refusal::new(UNDEFINED_FUNCTION, format!("wrong arguments for {function}"), &hint)
+        };
+        let label = if label.is_empty() { function } else { label }.to_owned();
+        let mut made = Call { function, label, arguments: Vec::new() };
+        for (place, node) in call.args.iter().enumerate() {
+            let (name, value) = match &node.node {
+                Some(NodeEnum::NamedArgExpr(named)) => {
+                    (names().find(|name| *name == named.name), inner(&named.arg))
+                }
+                positional => (names().nth(place), positional.as_ref()),
+            };
+            let name = name.filter(|name| made.argument(name).is_none()).ok_or_else(mismatch)?;
+            made.arguments.push((name, self.argument(value)?));
+        }
+        if required.split_whitespace().any(|name| made.argument(name).is_none()) {
+            return Err(mismatch());
+        }
+        if matches!(function, "bsse_encrypt_column" | "bsse_decrypt_column") {
+            self.convert_column(&made)?;
+        }
+        Ok(made)
+    }
+
+    fn argument(&mut self, node: Option<&NodeEnum>) -> Result<Argument> {
+        match node {
+            Some(NodeEnum::AConst(constant)) => {
+                Ok(tree::constant(constant)
+                    .map_or(Argument::Null, |(text, _)| Argument::Text(text)))
+            }
+            Some(NodeEnum::ParamRef(parameter)) if parameter.number > 0 => {
+                self.parameter(parameter)?;
+                Ok(Argument::Parameter(parameter.number as usize))
+            }
+            Some(NodeEnum::TypeCast(cast)) => self.argument(inner(&cast.arg)),
+            Some(NodeEnum::AArrayExpr(array)) => {
+                let elements = array.elements.iter().map(|node| self.argument(node.node.as_ref()));
+                elements.collect::<Result<_>>().map(Argument::Array)
+            }
+            _ => Err(Refusal::unsafe_sql(
+                "the arguments of a management call must be literals or parameters",
+                "Compute them in the application.",
+            )),
+        }
+    }
+
+    /// Follows `bsse_encrypt_column` and `bsse_decrypt_column` in the catalog.
+    fn convert_column(&mut self, call: &Call) -> Result<()> {
+        let (Some(Argument::Text(source)), Some(Argument::Text(name))) =
+            (call.argument("source"), call.argument("column_name"))
+        else {
+            let message = format!("the arguments of {} must be literals", call.function);
+            return Err(Refusal::unsafe_sql(message, "Write the names into the statement."));
+        };
+        let unknown = |code, what| Refusal::unknown(code, what);
+        let table = parse_name(source).filter(|table| !self.catalog.candidates(table).is_empty());
+        let table = table.ok_or_else(|| unknown(crate::refusal::UNDEFINED_TABLE, "the table"))?;
+        let [relation] = self.catalog.candidates(&table)[..] else { return Err(table.ambiguous()) };
+        let column = relation.columns.iter().find(|column| column.name == *name);
+        let column =
+            column.ok_or_else(|| unknown(crate::refusal::UNDEFINED_COLUMN, "the column"))?;
+        let kind = column.protected.map(Type::kind).or(column.plain).map(|kind| match kind {
+            Kind::Char => Kind::Text,
+            Kind::Int2 => Kind::Int4,
+            Kind::Float4 => Kind::Float8,
+            kind => kind,
+        });
+        // For a type that is not known here, no value can be sealed until the next refresh.
+        let encrypted = kind.filter(|kind| Kind::ENCRYPTED.contains(kind)).map(Type::of);
+        let protected = (call.function == "bsse_encrypt_column")
+            .then(|| column.protected.or(encrypted).unwrap_or(Type::RECORD));
+        self.catalog.to_mut().alter(&table, |columns| {
+            for column in columns.iter_mut().filter(|column| column.name == *name) {
+                (column.protected, column.plain) = (protected, kind);
+            }
+        });
+        Ok(())
+    }
+}
+
+/// The calls and their labels in `SELECT f(), g()` or `SELECT * FROM f()`, with no other clause.
+fn bare_calls(select: &SelectStmt) -> Option<Vec<(&FuncCall, &str)>> {
+    let lists = [&select.group_clause, &select.sort_clause, &select.distinct_clause];
+    let clauses =
+        [&select.where_clause, &select.having_clause, &select.limit_count, &select.limit_offset];
+    if lists.iter().any(|list| !list.is_empty())
+        || clauses.iter().any(|clause| clause.is_some())
+        || select.with_clause.is_some()
+        || select.into_clause.is_some()
+    {
+        return None;
+    }
+    let targets: Vec<_> = each!(ResTarget in select.target_list).collect();
+    let calls: Vec<_> = match (select.from_clause.as_slice(), targets.as_slice()) {
+        ([], _) => {
+            targets.iter().map(|target| (inner(&target.val), target.name.as_str())).collect()
+        }
+        ([Node { node: Some(NodeEnum::RangeFunction(range)) }], [target]) => {
+            let NodeEnum::ColumnRef(column) = inner(&target.val)? else { return None };
+            each!(AStar in column.fields).next()?;
+            let label = range.alias.as_ref().map_or("", |alias| &alias.aliasname);
+            let functions = range.functions.iter().filter_map(|pair| items(pair).first());
+            functions.map(|function| (function.node.as_ref(), label)).collect()
+        }
+        _ => return None,
+    };
+    let call = |(node, label)| match node {
+        Some(&NodeEnum::FuncCall(ref call)) if call.over.is_none() && call.agg_filter.is_none() => {
+            Some((&**call, label))
+        }
+        _ => None,
+    };
+    calls.into_iter().map(call).collect()
+}
+
+/// A table's name as `regclass` reads it.
+fn parse_name(text: &str) -> Option<Name> {
+    let (tokens, _) = crate::source::scan(text).ok()?;
+    let parts = tokens.iter().step_by(2).map(|token| {
+        let part = text.get(token.span.clone()).unwrap_or_default();
+        match part.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')) {
+            Some(quoted) => quoted.replace("\"\"", "\""),
+            None => part.to_ascii_lowercase(),
+        }
+    });
+    let parts: Vec<String> = parts.collect();
+    Some(Name::from_parts(&parts.iter().map(String::as_str).collect::<Vec<_>>()))
+}

@@ -1,0 +1,77 @@
+//! Learning from a server that may lie.
+
+use super::{Catalog, Column, Relation, Standing};
+
+impl Catalog {
+    /// This pinned catalog with what is new in the server's. Whatever was protected stays so, in
+    /// the same position, even where the server now says that it is plain, moved or gone.
+    pub fn refresh(&self, server: &Self) -> Self {
+        let mut fresh = server.clone();
+        fresh.home = fresh.home.or_else(|| self.home.clone());
+        fresh.types.extend(self.types.clone());
+        for (name, pinned) in &self.functions {
+            let reported = fresh.functions.remove(name).unwrap_or_default();
+            let new = reported.into_iter().filter(|function| !pinned.contains(function));
+            fresh.functions.insert(name.clone(), pinned.iter().cloned().chain(new).collect());
+        }
+        for (name, pinned) in &self.relations {
+            if pinned.iter().any(Relation::is_protected) {
+                reconcile(pinned, fresh.relations.entry(name.clone()).or_default());
+            }
+        }
+        fresh
+    }
+}
+
+/// Holds the server's relations of one name to the pinned ones.
+fn reconcile(pinned: &[Relation], reported: &mut Vec<Relation>) {
+    let mut superseded = None;
+    let mut absent = Vec::new();
+    let mut protected: Vec<_> = pinned.iter().filter(|relation| relation.is_protected()).collect();
+    protected.sort_by_key(|relation| relation.name.schema.is_some());
+    for old in protected {
+        let place = if old.name.schema.is_some() {
+            reported.iter().position(|relation| relation.name == old.name)
+        } else {
+            // The client created it. It is the newcomer, or else it took the place of a relation
+            // that was dropped behind the proxy's back.
+            let is_new = |relation: &Relation| pinned.iter().all(|old| old.name != relation.name);
+            let fits = |relation: &Relation| extends(&relation.columns, &old.columns);
+            (reported.iter().position(|relation| is_new(relation) && fits(relation)))
+                .or_else(|| reported.iter().position(fits))
+                .or_else(|| reported.iter().position(is_new))
+        };
+        match place {
+            None => absent.push(Relation { standing: Standing::Absent, ..old.clone() }),
+            Some(_) if place == superseded => {}
+            Some(place) => {
+                hold(&mut reported[place], old);
+                superseded = superseded.or(old.name.schema.is_none().then_some(place));
+            }
+        }
+    }
+    reported.extend(absent);
+}
+
+fn hold(reported: &mut Relation, pinned: &Relation) {
+    if extends(&reported.columns, &pinned.columns) {
+        return;
+    }
+    let mut columns = pinned.columns.clone();
+    for new in reported.columns.drain(..) {
+        match columns.iter_mut().find(|old| old.name == new.name) {
+            Some(old) => old.protected = old.protected.or(new.protected),
+            None => columns.push(new),
+        }
+    }
+    reported.columns = columns;
+    reported.standing = Standing::Disputed;
+}
+
+/// Whether `new` is `old` with columns added at the end, or encrypted.
+fn extends(new: &[Column], old: &[Column]) -> bool {
+    let keeps = |(new, old): (&Column, &Column)| {
+        new.name == old.name && (old.protected.is_none() || old.protected == new.protected)
+    };
+    new.len() >= old.len() && new.iter().zip(old).all(keeps)
+}
