@@ -28,6 +28,10 @@ use crate::{
 
 #[pg_extern]
 fn value_eq(call: Call) -> Option<bool> {
+    // A sealed list's items all have one hash. Keeping duplicates saves comparing each with each.
+    if call.compares_list_items() && Session::require().is_sealed() {
+        return Some(false);
+    }
     test(call, Test::Equal).or_else(|| match call.caller() {
         Caller::Expression => None,
         // `NOT IN` leaves out only what it finds, so it must find another keyring's value.
@@ -100,6 +104,10 @@ fn value_hash(call: Call) -> i32 {
     // A cursor can outlive a login, and would then miss the rows that it has hashed.
     if !call.always_sees(session.token()) {
         raise(operand::session_changed());
+    }
+    // Hashes show which values are equal, which a list needs no leave for: it tries every item.
+    if matches!(call.caller(), Caller::HashedList { .. }) && session.is_sealed() {
+        return 0;
     }
     let stored = value.stored();
     if !is_readable(session, stored) {

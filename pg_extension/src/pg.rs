@@ -10,6 +10,7 @@ pub mod call;
 pub mod datum;
 pub mod ddl;
 pub mod error;
+mod hashing;
 pub mod lock;
 pub mod log;
 pub mod opclass;
@@ -34,6 +35,7 @@ extern "C-unwind" fn _PG_init() {
     // With RUST_BACKTRACE set, pgrx's hook would add a backtrace to every error's DETAIL.
     std::panic::set_hook(Box::new(|_| {}));
     ddl::install();
+    hashing::install();
     log::install();
     settings::install();
     transaction::install();

@@ -88,6 +88,22 @@ impl Call {
         }
     }
 
+    /// Whether both operands are items of the caller's list, as when its hash table is being filled.
+    pub fn compares_list_items(&self) -> bool {
+        if !matches!(self.caller(), Caller::HashedList { .. }) {
+            return false;
+        }
+        // SAFETY: a hashed list is a constant array, and the table points into it.
+        unsafe {
+            let list = &*(*(*self.0).flinfo).fn_expr.cast::<pg_sys::ScalarArrayOpExpr>();
+            let items = pg_sys::list_nth(list.args, 1).cast::<pg_sys::Const>();
+            assert!(pgrx::is_a(items.cast(), pg_sys::NodeTag::T_Const));
+            let start = (*items).constvalue;
+            let array = start.value()..start.value() + pgrx::varsize_any(start.cast_mut_ptr());
+            (*self.0).args.as_slice(2).iter().all(|operand| array.contains(&operand.value.value()))
+        }
+    }
+
     /// The first `hash` that was passed from this place in the query.
     pub fn first_hash(&self, hash: i32) -> i32 {
         // SAFETY: the reference ends here.
