@@ -43,7 +43,7 @@ fn keeper(database: &Database) -> Session {
     let mut sql = database.logged_in("acme");
     sql.run(
         "CREATE TABLE keeper (id int PRIMARY KEY, tag bsse_text, memo bsse_text, wing int);
-         SELECT bsse_create_search_index('keeper', '{memo}');
+         SELECT bsse_create_blind_index('keeper', 'tag'), bsse_create_search_index('keeper', '{memo}');
          INSERT INTO keeper VALUES (1, 'ibis', 'amber lantern', 1), (2, 'vole', 'amber kettle kettle', 2),
              (3, 'ibis', 'slate kettle', 2), (4, NULL, NULL, 1), (5, '', '', 1)",
     );

@@ -116,7 +116,9 @@ unsafe fn is_constant(node: *mut pg_sys::Node) -> bool {
 }
 
 unsafe fn is_parameter(node: *mut pg_sys::Node, kind: pg_sys::ParamKind::Type) -> bool {
-    unsafe { pgrx::is_a(node, NodeTag::T_Param) && (*node.cast::<pg_sys::Param>()).paramkind == kind }
+    unsafe {
+        pgrx::is_a(node, NodeTag::T_Param) && (*node.cast::<pg_sys::Param>()).paramkind == kind
+    }
 }
 
 fn is_our_equality(operator: Oid) -> bool {

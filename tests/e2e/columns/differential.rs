@@ -3,7 +3,7 @@
 //! `BSSE_SEED` picks other values and statements, and `BSSE_ROUNDS` multiplies their number.
 
 use bsse_tests::literals::{Rng, valid};
-use bsse_tests::{Session, database, literal};
+use bsse_tests::{Session, database, eventually, literal};
 use bsse_value::Kind;
 
 use super::statements::{AMONG_ROWS, Conditions, aggregates, comparable};
@@ -28,6 +28,44 @@ fn conditions_give_the_plain_types_rows() {
 }
 
 #[test]
+fn blind_indexes_change_no_answer() {
+    const INDEX: &str = "SET enable_seqscan = off";
+    let mut twins = Twins::new();
+    for (kind, stored) in twins.tables.clone() {
+        twins.enter(kind);
+        for bits in [2, 16] {
+            let column = format!("'t_{kind}', 'v'");
+            twins.encrypted.run(&format!("SELECT bsse_create_blind_index({column}, {bits})"));
+            twins.check(&format!(
+                "INSERT INTO t VALUES (1000 + {bits}, {}) RETURNING v",
+                literal(&stored[1])
+            ));
+            for plan in [INDEX, &format!("{INDEX}; {GENERIC}")] {
+                use_plan(&mut twins.encrypted, plan);
+                let lookup = format!("SELECT id FROM t WHERE v = {}", literal(&stored[0]));
+                // PostgreSQL may leave a new index aside until all older transactions have ended.
+                eventually("the index is used", || {
+                    explain(&mut twins.encrypted, &lookup).contains("Index Scan")
+                });
+                for _ in 0..8 * setting("BSSE_ROUNDS", 1) {
+                    let mut conditions = Conditions { kind, stored: &stored, rng: &mut twins.rng };
+                    let statement = conditions.equality();
+                    twins.check(&statement);
+                }
+            }
+            use_plan(&mut twins.encrypted, &format!("{INDEX}; {}", JOIN_PLANS[2].0));
+            let other = if bits == 2 { "t" } else { "p" };
+            let join =
+                format!("SELECT a.id, b.id FROM {other} a JOIN t b ON a.v = b.v ORDER BY 1, 2");
+            twins.assert_plan(&join, "Index Scan");
+            twins.check(&join);
+            twins.encrypted.run(&format!("SELECT bsse_drop_blind_index({column})"));
+        }
+    }
+    twins.assert_mostly_rows();
+}
+
+#[test]
 fn sorts_groups_and_joins_give_the_plain_types_rows() {
     let mut twins = Twins::new();
     for kind in Kind::ENCRYPTED {
@@ -35,8 +73,7 @@ fn sorts_groups_and_joins_give_the_plain_types_rows() {
         for (plan, node) in JOIN_PLANS.into_iter().chain([(PARALLEL, "Gather")]) {
             use_plan(&mut twins.encrypted, plan);
             for join in ["t a JOIN t b USING (v)", "t a JOIN p b ON a.v = b.v"] {
-                let shown = explain(&mut twins.encrypted, &format!("SELECT a.id FROM {join}"));
-                assert!(shown.contains(node), "{kind}: {shown}");
+                twins.assert_plan(&format!("SELECT a.id FROM {join}"), node);
             }
             // Every statement meets every plan, though not for every kind unless rounds are added.
             for (n, statement) in AMONG_ROWS.into_iter().enumerate() {
@@ -72,7 +109,7 @@ fn columns_of_different_types_compare_and_aggregate_as_plain_ones() {
         for table in ["t_int8", "p_int8"] {
             let join =
                 format!("SELECT a.id, b.id FROM t a JOIN {table} b ON a.v = b.v ORDER BY 1, 2");
-            assert!(explain(&mut twins.encrypted, &join).contains(node));
+            twins.assert_plan(&join, node);
             twins.check(&join);
         }
     }
@@ -147,6 +184,12 @@ impl Twins {
         assert_eq!(got, expected, "{}: {statement}\n{:?}", self.kind, self.encrypted.rows(plan));
         self.checked += 1;
         self.with_rows += usize::from(expected.is_ok_and(|rows| !rows.is_empty()));
+    }
+
+    #[track_caller]
+    fn assert_plan(&mut self, query: &str, node: &str) {
+        let plan = explain(&mut self.encrypted, query);
+        assert!(plan.contains(node), "{}: {query}\n{plan}", self.kind);
     }
 
     /// Agreeing on errors and empty results would show little.
