@@ -75,11 +75,20 @@ impl Cache {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use bsse_crypto::KeyPair;
+    use bsse_wire::{
+        Reply, Secret,
+        channel::{self, Address, Call, Hello, Outbound, Transcript, Welcome},
+    };
     use tempfile::TempDir;
 
     use super::*;
     use crate::{
+        channel::{Carrier, relay},
         platform::{Platform, tests::device},
+        worker::Worker,
         worker_key::{self, WorkerKey},
     };
 
@@ -138,6 +147,30 @@ mod tests {
         assert_asks_for_its_key(&updated);
         updated.provision(&site.key_file).unwrap();
         site.assert_works(&site.start(2));
+    }
+
+    #[test]
+    fn an_enclave_without_a_key_attests_and_takes_it_over_that_channel() {
+        let (site, device) = (Site::new(), device(&[1; 16]));
+        let worker =
+            Worker::new(Platform::detect(device.path()).unwrap(), site.start(1), 128 << 20);
+        let carrier = Carrier { record: None, role: "anyone", idle_limit: Duration::ZERO };
+        let send = |message| match relay(&worker, &message, &carrier) {
+            Ok(Reply::Relayed { message, .. }) => message,
+            _ => panic!("the worker refused"),
+        };
+        let pair = KeyPair::random();
+        let hello = Hello { ephemeral: pair.public().0.to_vec().into(), attest: true };
+        let Welcome { offer, quote, .. } =
+            channel::decode(&send(Outbound::Hello(hello.clone()))).unwrap();
+        let transcript = Transcript::new(&hello, &offer);
+        assert_eq!(quote.unwrap()[..], transcript.report_data());
+
+        let shared = pair.agree(&channel::public_key(&offer.ephemeral).unwrap()).unwrap();
+        let to = Address::Channel { id: offer.channel, keyring: String::new() };
+        let call = Call::Provision(Secret::new(&site.key_file[..]));
+        send(Outbound::Envelope(transcript.keys(&shared, None).seal_call(to, 1, &call)));
+        site.assert_works(&worker.key);
     }
 
     #[test]
