@@ -113,7 +113,7 @@ mod tests {
     #[test]
     fn the_window_admits_what_a_set_of_recent_numbers_would() {
         let mut window = Window { highest: 1, seen: 0b11 };
-        let mut seen = BTreeSet::from([0, 1]);
+        let mut seen = BTreeSet::from([0u64, 1]);
         let wandering = (0..5000u64).map(|i| i / 4 + i * 7919 % 200);
         for number in wandering.chain([1 << 40, 1 << 40, 9, u64::MAX, u64::MAX - 127, 0]) {
             let recent = number >= seen.last().unwrap().saturating_sub(127);
