@@ -16,7 +16,7 @@ BEGIN
     EXECUTE query INTO ids;
     EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
     SELECT sum((node ->> key)::numeric) INTO candidates
-    FROM jsonb_path_query(plan, 'strict $.** ? (exists (@."Recheck Cond"))') node,
+    FROM jsonb_path_query(plan, 'strict $.** ? (@."Node Type" == "Bitmap Heap Scan")') node,
          unnest('{Actual Rows, Rows Removed by Index Recheck, Rows Removed by Filter}'::text[]) key;
 END $$;
 
@@ -144,6 +144,7 @@ INSERT INTO "Odd; flock" VALUES (3, 'yak'), (4, 'gnu');
 SELECT * FROM lookup('"Odd; flock"', $$"Odd ""name" = 'yak'$$);
 SELECT bsse_drop_blind_index('"Odd; flock"', 'Odd "name'), bsse_create_blind_index('"Odd; flock"', 'Odd "name');
 ALTER TABLE count DROP n, DROP big, DROP exact, DROP real;
+ALTER TABLE count ALTER word TYPE bsse_citext, ALTER id TYPE bigint;
 INSERT INTO count VALUES (100, 'last');
 DROP TABLE pen, shared;
 SELECT source, column_name, bits FROM bsse_indexes WHERE kind = 'blind' ORDER BY source::text COLLATE "C", column_name;
@@ -151,7 +152,7 @@ SELECT source, column_name, bits FROM bsse_indexes WHERE kind = 'blind' ORDER BY
 -- A copy of the table gets an id of its own when its index is built.
 CREATE TABLE copy (LIKE count INCLUDING ALL);
 INSERT INTO copy TABLE count;
-SELECT bsse_create_blind_index('copy', 'word', 64);
+SELECT bsse_allow('copy', 'word', 'equality');
 SELECT count(DISTINCT id) FROM bsse.protected_columns WHERE column_name = 'word';
 SELECT * FROM lookup('copy', $$word = 'LAST'$$);
 

@@ -108,7 +108,7 @@ SELECT pg_extension_config_dump('bsse.column_parts', 'WHERE source IN (SELECT oi
 -- Partitions are listed too. `reveal` is that of the session's keyring.
 CREATE VIEW bsse.protected_columns AS
 SELECT source, column_name, id, CASE width WHEN 255 THEN 256 ELSE width END AS bits,
-       width = 255 AS is_unique, bytes, coalesce(reveal, 'nothing') AS reveal, has_policy,
+       width = 255 AS is_unique, bytes, coalesce(reveal, 'nothing') AS reveal, has_policy, is_own,
        NOT unbuilt AND source IN (SELECT source FROM bsse.column_triggers WHERE enabled <> 'D') AS is_whole
 FROM (SELECT source, column_name, id, ('x' || right(id, 2))::bit(8)::integer AS width,
              sum((SELECT sum(pg_relation_size(part)) FROM (
@@ -116,7 +116,7 @@ FROM (SELECT source, column_name, id, ('x' || right(id, 2))::bit(8)::integer AS 
       FROM bsse.column_indexes GROUP BY source, column_name, id) c,
 LATERAL (SELECT min(reveal) FILTER (WHERE keyring = bsse.session_keyring()) AS reveal,
                 coalesce(bool_or(reveal <> 'nothing'), false) AS has_policy,
-                coalesce(bool_or(unbuilt), false) AS unbuilt
+                coalesce(bool_or(unbuilt), false) AS unbuilt, count(*) > 0 AS is_own
          FROM bsse.column_parts p
          WHERE p.source = coalesce(pg_partition_root(c.source), c.source) AND stem = left(id, 30)) parts;
 
@@ -127,6 +127,8 @@ GRANT SELECT ON bsse.column_indexes, bsse.column_triggers, bsse.protected_column
 CREATE FUNCTION bsse.note_column_parts(target regclass, id text, own uuid, allowed text, others uuid[])
 RETURNS void LANGUAGE sql
 BEGIN ATOMIC
+    DELETE FROM bsse.column_parts WHERE source = target AND stem <> left(id, 30)
+        AND stem NOT IN (SELECT left(i.id, 30) FROM bsse.column_indexes i WHERE i.source = target);
     UPDATE bsse.column_parts SET unbuilt = false WHERE (source, stem) = (target, left(id, 30));
     INSERT INTO bsse.column_parts AS p (source, stem, keyring, unbuilt)
     SELECT target, left(id, 30), keyring, keyring <> own FROM unnest(others || own) keyring

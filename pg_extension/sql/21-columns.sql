@@ -54,15 +54,20 @@ END $$;
 CREATE FUNCTION bsse.column_id(old text, width integer) RETURNS text LANGUAGE sql
 RETURN left(coalesce(old, encode(sha256(uuid_send(gen_random_uuid())), 'hex')), 30) || lpad(to_hex(width), 2, '0');
 
--- The column's id. Indexes with no trigger, as CREATE TABLE ... LIKE and DETACH PARTITION leave
--- them, have another table's id, and are dropped.
+-- The id that the column is to keep; NULL if it has none. Indexes that came from another table, by
+-- CREATE TABLE ... LIKE or DETACH PARTITION, have that table's id and so its tags. They are dropped,
+-- for the caller to make again under a new id.
 CREATE FUNCTION bsse.adopt_column(target regclass, target_column text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    old bsse.protected_columns;
 BEGIN
-    IF target NOT IN (SELECT source FROM bsse.column_triggers) THEN
-        PERFORM bsse.unprotect_column(target, target_column);
+    SELECT * INTO old FROM bsse.protected_columns WHERE (source, column_name) = (target, target_column)
+    ORDER BY is_unique DESC;
+    IF old.is_own THEN
+        RETURN old.id;
     END IF;
-    RETURN (SELECT id FROM bsse.column_indexes WHERE (source, column_name) = (target, target_column)
-            ORDER BY is_unique DESC LIMIT 1);
+    PERFORM bsse.unprotect_column(target, target_column);
+    RETURN bsse.column_id(NULL, CASE WHEN old.is_unique THEN 255 ELSE old.bits END);
 END $$;
 
 -- Adds one index, under `name` or one of PostgreSQL's choosing. `plain` is what bsse_decrypt_column

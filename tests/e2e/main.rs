@@ -2,6 +2,7 @@
 
 mod at_rest;
 mod bad_input;
+mod blind;
 mod columns;
 mod commands;
 mod forward_privacy;
