@@ -1,6 +1,9 @@
 -- Comparisons. There is no implicit cast to or from an encrypted type, so each pair of types that
 -- can be compared has operators of its own. A plain operand must be of a type that has the operator
 -- with itself: one for varchar would capture `varchar = 'literal'`, which has no exact match.
+--
+-- The operators go in pg_catalog. IS DISTINCT FROM, NULLIF and JOIN USING cannot name a schema, so a
+-- view or trigger that uses them would not otherwise restore: a dump's search_path is empty.
 
 CREATE FUNCTION bsse.equality_selectivity(internal, oid, internal, int) RETURNS float8
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'equality_selectivity_wrapper';
@@ -54,11 +57,13 @@ BEGIN
     LOOP
         EXECUTE format($sql$
             CREATE FUNCTION bsse.%1$I(%2$s, %3$s) RETURNS boolean %4$s, 'value_%1$s_wrapper' %5$s;
-            CREATE OPERATOR %6$s (
-                LEFTARG = %2$s, RIGHTARG = %3$s, FUNCTION = bsse.%1$I, NEGATOR = %7$s,
+            CREATE OPERATOR pg_catalog.%6$s (
+                LEFTARG = %2$s, RIGHTARG = %3$s, FUNCTION = bsse.%1$I,
+                NEGATOR = OPERATOR(pg_catalog.%7$s),
                 RESTRICT = bsse.%8$s_selectivity, JOIN = %9$s %10$s %11$s);
         $sql$, op.name, op.l, op.r, c, CASE WHEN op.is_leakproof THEN 'LEAKPROOF' END, op.symbol,
-            op.negator, op.restriction, op.joining, ', COMMUTATOR = ' || op.commutator,
+            op.negator, op.restriction, op.joining,
+            ', COMMUTATOR = OPERATOR(pg_catalog.' || op.commutator || ')',
             CASE WHEN op.name = 'eq' AND op.is_in_class THEN ', HASHES, MERGES' END);
 
         -- By now the pair has all six.

@@ -89,7 +89,8 @@ BEGIN
     FOR c IN SELECT classid::regclass, objid FROM pg_event_trigger_ddl_commands() LOOP
         CASE c.classid
         WHEN 'pg_class'::regclass THEN
-            PERFORM bsse.check_table(relation) FROM unnest(bsse.table_tree(c.objid)) relation;
+            PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation)
+            FROM unnest(bsse.table_tree(c.objid)) relation;
         WHEN 'pg_statistic_ext'::regclass THEN
             PERFORM bsse.check_table(stxrelid) FROM pg_statistic_ext WHERE oid = c.objid;
         WHEN 'pg_type'::regclass THEN

@@ -6,6 +6,9 @@ use bsse_value::Kind;
 
 const COMPARISONS: [&str; 6] = ["=", "<>", "<", "<=", ">", ">="];
 
+const FITS_FLOAT: &str =
+    "v = 0 OR v BETWEEN 1e-300 AND 1e300 OR v BETWEEN -1e300 AND -1e-300 OR v >= 'Infinity'";
+
 /// Generates conditions on a column of one kind.
 pub struct Conditions<'a> {
     pub kind: Kind,
@@ -63,6 +66,12 @@ impl Conditions<'_> {
 
     /// Puts the operands in as literals, or binds them.
     fn statement(&mut self, condition: &str, operands: &[Operand]) -> String {
+        // A numeric that no float can hold would fail every such statement.
+        let is_float = |o: &Operand| o.ty.as_ref().is_some_and(|ty| ty.starts_with("float"));
+        let condition = match self.kind == Kind::Numeric && operands.iter().any(is_float) {
+            true => &format!("CASE WHEN {FITS_FLOAT} THEN {condition} END"),
+            false => condition,
+        };
         let query = format!("SELECT id FROM t WHERE {condition} ORDER BY id");
         if self.rng.bool() {
             return operands.iter().enumerate().rfold(query, |query, (at, operand)| {

@@ -1,7 +1,7 @@
 //! What the server keeps of values: in tables, catalogs, statistics, temporary files and its log.
 
 use bsse_tests::literals::invalid;
-use bsse_tests::{Cluster, database, literal, scan};
+use bsse_tests::{Cluster, database, literal, scan, succeed};
 use bsse_value::Kind;
 
 use super::{JOIN_PLANS, PARALLEL, explain, use_plan};
@@ -29,15 +29,43 @@ fn a_value_stays_readable_wherever_sql_puts_it() {
 }
 
 #[test]
+fn views_and_triggers_that_compare_restore_without_keys() {
+    let database = database();
+    database.logged_in("acme").run(
+        "CREATE TABLE t (id int, tag bsse_text DEFAULT 'ibis', size bsse_int4);
+         INSERT INTO t VALUES (1, DEFAULT, 3), (2, 'vole', 4), (3, NULL, 5);
+         CREATE VIEW v AS SELECT a.id, nullif(tag, 'vole'), sum(b.size) FROM t a LEFT JOIN t b USING (tag)
+             WHERE tag IS DISTINCT FROM 'elk' AND (a.size, a.id) < (5, 0) GROUP BY 1, 2;
+         CREATE FUNCTION grow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.size := 9; RETURN NEW; END';
+         CREATE TRIGGER renamed BEFORE UPDATE ON t FOR EACH ROW
+             WHEN (OLD.tag IS DISTINCT FROM NEW.tag) EXECUTE FUNCTION grow()",
+    );
+    let (file, copy) =
+        (tempfile::NamedTempFile::new().unwrap(), database.cluster().empty_database());
+    database.dump(file.path(), &["-Fc"]);
+    succeed(&mut copy.restore(file.path()));
+
+    let mut sql = copy.connect();
+    sql.login("acme");
+    sql.run("UPDATE t SET tag = 'vole' WHERE id < 3");
+    assert_eq!(sql.rows("SELECT size FROM t ORDER BY id"), ["9", "4", "5"]);
+    assert_eq!(sql.rows("TABLE v"), ["2|NULL|13"]);
+
+    sql.run("DROP EXTENSION bsse CASCADE");
+    assert_eq!(sql.number("SELECT count(*) FROM pg_operator WHERE oid >= 16384"), 0);
+}
+
+#[test]
 fn analyze_keeps_nothing_and_needs_no_keys() {
     let database = database();
     let mut sql = database.logged_in("acme");
     let columns =
         Kind::ENCRYPTED.map(|kind| format!("{kind}_1 bsse_{kind}, {kind}_n bsse_{kind}[]"));
     sql.run(&format!(
-        "CREATE DOMAIN secret AS bsse_text; CREATE TABLE t (id int, s secret, {});
-         INSERT INTO t (id, s, text_1, text_n, int4_1, int4_n)
-         SELECT n, 'ibis', 'ibis', '{{ibis}}', n, ARRAY[n] FROM generate_series(1, 20) n",
+        "CREATE DOMAIN secret AS bsse_text; CREATE TYPE wrapped AS (v bsse_text);
+         CREATE TABLE t (id int, s secret, ss secret[], w wrapped, {});
+         INSERT INTO t (id, s, ss, w, text_1, text_n, int4_1, int4_n)
+         SELECT n, 'ibis', '{{ibis}}', '(ibis)', 'ibis', '{{ibis}}', n, ARRAY[n] FROM generate_series(1, 20) n",
         columns.join(", ")
     ));
     let mut logged_out = database.connect();
