@@ -12,4 +12,5 @@ mod merger;
 mod oracle;
 mod replication;
 mod sandbox;
+mod sealed;
 mod value_semantics;
