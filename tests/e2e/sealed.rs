@@ -122,6 +122,7 @@ fn pinned(cluster: &Cluster) -> (Trust, TempDir) {
 }
 
 fn public_key(cluster: &Cluster) -> WorkerKey {
-    let mut command = std::process::Command::new("bsse-worker");
+    let stage = std::env::var("BSSE_STAGE").expect("the cluster runs from there");
+    let mut command = std::process::Command::new(stage + "/bin/bsse-worker");
     succeed(command.args(["public-key", "--key"]).arg(cluster.worker_key())).parse().unwrap()
 }
