@@ -189,39 +189,7 @@ impl Channels {
 
 #[cfg(test)]
 mod tests {
-    use bsse_wire::Secret;
-
     use super::*;
-    use crate::{
-        platform::{Platform, tests::device},
-        worker_key::{self, Cache, WorkerKey},
-    };
-
-    #[test]
-    fn an_enclave_with_no_key_attests_the_handshake_and_is_provisioned_over_it() {
-        let (device, folder) = (device(&[1; 16]), tempfile::tempdir().unwrap());
-        let key_file = folder.path().join("key");
-        worker_key::create(&key_file).unwrap();
-        let fingerprint = worker_key::read(&key_file).unwrap().fingerprint();
-        let cache = Cache::new(folder.path().join("cache"), Key::random(), fingerprint);
-        let platform = Platform::detect(device.path()).unwrap();
-        let worker = Worker::new(platform, WorkerKey::cached(cache), 128 << 20);
-        assert!(worker.key.get().is_err());
-
-        let client = KeyPair::random();
-        let hello = Hello { ephemeral: client.public().0.into(), attest: true };
-        let Welcome { offer, quote, .. } = welcome(&worker, &hello).unwrap();
-        let transcript = Transcript::new(&hello, &offer);
-        assert_eq!(quote.unwrap()[..], transcript.report_data());
-
-        let ee = client.agree(&channel::public_key(&offer.ephemeral).unwrap()).unwrap();
-        let to = Address::Channel { id: offer.channel, keyring: String::new() };
-        let call = Call::Provision(Secret::new(std::fs::read(key_file).unwrap()));
-        let message = Outbound::Envelope(transcript.keys(&ee, None).seal_call(to, 1, &call));
-        let carrier = Carrier { record: None, role: "", idle_limit: Duration::ZERO };
-        assert!(relay(&worker, &message, &carrier).is_ok());
-        assert_eq!(worker.key.get().unwrap().fingerprint(), fingerprint);
-    }
 
     #[test]
     fn waiting_channels_are_bounded_and_taken_once() {

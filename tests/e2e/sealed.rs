@@ -5,6 +5,7 @@ mod mock;
 mod oracle;
 mod secrecy;
 mod statements;
+mod tls;
 
 use bsse_client::{
     Anchor, ColumnLabel, Command, Credentials, Intent, Kind, Secret, Session, Trust, WorkerKey,

@@ -20,7 +20,9 @@ use crate::{Anchor, Error, WorkerKey};
 pub const RELAY_SQL: &str = "SELECT bsse.relay($1)";
 
 /// Puts a connection in a session. It takes the token, and whether only for this transaction.
-pub const JOIN_SQL: &str = "SELECT pg_catalog.set_config('bsse.session', $1, $2)";
+/// Calling a function of the extension loads it, so that it has a say in the next statement's plan.
+pub const JOIN_SQL: &str =
+    "SELECT pg_catalog.set_config('bsse.session', $1, $2) FROM bsse.session_keyring()";
 
 /// Any way to have [`RELAY_SQL`] run. It learns nothing from the messages, and each may take
 /// another connection of the same role.

@@ -124,6 +124,26 @@ fn values_are_stored_copied_and_compared_with_probes() {
 }
 
 #[test]
+fn copy_arrays_and_parallel_scans() {
+    let mut db = Sealed::new(&database());
+    db.run("CREATE TABLE reading (n bsse_int4, tags bsse_text[]) WITH (parallel_workers = 2)");
+    let store = Intent::Store(None);
+    let lines = (1..=600i32).map(|n| {
+        let tag = db.session.seal(Kind::Text, store, format!("t{}", n % 3).as_bytes()).unwrap();
+        let n = db.session.seal(Kind::Int4, store, &n.to_be_bytes()).unwrap();
+        format!("{},{{{}}}\n", n.text(), tag.text())
+    });
+    let csv: String = lines.collect();
+    db.sql.copy("COPY reading FROM STDIN (FORMAT csv)", csv.as_bytes());
+    db.log_in_again();
+    db.run("SET parallel_setup_cost = 0; SET parallel_leader_participation = off");
+    let sum = "SELECT count(*), sum(n) FROM reading WHERE n > <<int4 ord 300>> AND <<text eq t0>> = ANY (tags)";
+    assert!(db.rows(&format!("EXPLAIN {sum}")).concat().contains("Partial Aggregate"));
+    assert_eq!(db.rows(sum), ["100|45150"]);
+    assert_eq!(db.rows("SELECT tags[1] FROM reading WHERE n = <<int4 eq 5>>"), ["t2"]);
+}
+
+#[test]
 fn whatever_would_show_the_server_plaintext_is_refused() {
     let mut db = with_staff(&database());
     for sql in [
@@ -150,7 +170,8 @@ fn whatever_would_show_the_server_plaintext_is_refused() {
 
 #[test]
 fn stored_values_are_compared_with_each_other_as_far_as_the_owner_allows() {
-    let mut db = with_staff(&database());
+    let database = database();
+    let mut db = with_staff(&database);
     let grouped = "SELECT count(*) FROM staff GROUP BY city ORDER BY 1";
     let joined = "SELECT a.id, b.id FROM staff a JOIN staff b USING (city) WHERE a.id < b.id";
     let (sorted, least) = ("SELECT name FROM staff ORDER BY pay", "SELECT min(pay) FROM staff");
@@ -162,6 +183,11 @@ fn stored_values_are_compared_with_each_other_as_far_as_the_owner_allows() {
     db.run("INSERT INTO staff VALUES (4, NULL, <<text staff.city Oslo>>, <<int4 staff.pay 5>>)");
     assert_eq!(db.rows(grouped), ["1", "3"]);
     assert_eq!(db.rows(joined).len(), 3);
+    let mut fresh = database.connect();
+    db.session.join(&mut *fresh, false).unwrap();
+    // Expecting one row, PostgreSQL by itself would sort.
+    let few = grouped.replace("GROUP", "WHERE id % 1 = 0 AND id % 9 = id GROUP");
+    assert_eq!(fresh.rows(&few), ["1", "3"]);
     assert_eq!(db.rows(sorted), ["NULL", "Lee", "Kai", "Kim"]);
     assert_eq!(db.rows(least), ["5"]);
     db.refused("SELECT id FROM staff ORDER BY city", "the order of");
