@@ -24,7 +24,14 @@ thread_local! {
 #[derive(Default)]
 struct Matches {
     joins: bool,
-    groups: bool,
+    /// `IN (subquery)`, which may be run by removing the subquery's duplicates.
+    semijoins: bool,
+    /// The encrypted keys of each `GROUP BY`.
+    groups: Vec<*mut pg_sys::SortGroupClause>,
+    /// Those of each `DISTINCT`, `UNION`, `INTERSECT` and `EXCEPT`.
+    sets: Vec<*mut pg_sys::SortGroupClause>,
+    /// Such an aggregate rules out grouping by hash.
+    has_sorting_aggregate: bool,
 }
 
 pub(super) fn install() {
@@ -36,15 +43,19 @@ pub(super) fn install() {
 }
 
 impl Matches {
-    fn settings(&self) -> &'static scope::Settings {
+    /// Edits the query, as the planner itself may. Returns the settings to plan it under.
+    unsafe fn forbid_sorts(mut self) -> &'static scope::Settings {
         // A sort that remains gets a cost so high that it would start the JIT compiler.
-        const ALL: &scope::Settings = &[
-            (c"enable_mergejoin", c"off"),
-            (c"enable_sort", c"off"),
-            (c"enable_incremental_sort", c"off"),
-            (c"jit", c"off"),
-        ];
-        if self.groups { ALL } else { &ALL[..1] }
+        const ALL: &scope::Settings =
+            &[(c"enable_mergejoin", c"off"), (c"enable_sort", c"off"), (c"jit", c"off")];
+        if !self.has_sorting_aggregate {
+            self.sets.append(&mut self.groups);
+        }
+        for key in self.sets {
+            // This is how the parser marks a key whose type can only be hashed.
+            unsafe { (*key).sortop = Oid::INVALID };
+        }
+        if self.semijoins { ALL } else { &ALL[..usize::from(self.joins)] }
     }
 }
 
@@ -68,11 +79,15 @@ unsafe extern "C-unwind" fn plan(
     let mut matches = Matches::default();
     // SAFETY: the walker only reads the query.
     unsafe { survey(query.cast(), (&raw mut matches).cast()) };
-    if !matches.joins && !matches.groups {
+    if !matches.joins && matches.groups.is_empty() && matches.sets.is_empty() {
         return run();
     }
     settings::plans_depend_on_session();
-    if session.is_sealed() { scope::with_settings(matches.settings(), run) } else { run() }
+    if !session.is_sealed() {
+        return run();
+    }
+    // SAFETY: the keys are nodes of `query`.
+    scope::with_settings(unsafe { matches.forbid_sorts() }, run)
 }
 
 #[pg_guard]
@@ -85,27 +100,45 @@ unsafe extern "C-unwind" fn survey(node: *mut pg_sys::Node, matches: *mut c_void
         let found = matches.cast::<Matches>();
         match (*node).type_ {
             NodeTag::T_Query => {
-                let flags = pg_sys::QTW_EXAMINE_SORTGROUP as c_int;
-                return pg_sys::query_tree_walker(node.cast(), Some(survey), matches, flags);
+                let query = &*node.cast::<pg_sys::Query>();
+                if query.groupingSets.is_null() {
+                    (*found).groups.extend(encrypted_keys(query.groupClause));
+                }
+                if !query.hasDistinctOn {
+                    (*found).sets.extend(encrypted_keys(query.distinctClause));
+                }
+                return pg_sys::query_tree_walker(node.cast(), Some(survey), matches, 0);
             }
             NodeTag::T_SetOperationStmt => {
-                survey((*node.cast::<pg_sys::SetOperationStmt>()).groupClauses.cast(), matches);
+                let operation = &*node.cast::<pg_sys::SetOperationStmt>();
+                (*found).sets.extend(encrypted_keys(operation.groupClauses));
             }
-            NodeTag::T_SortGroupClause => {
-                (*found).groups |= is_our_equality((*node.cast::<pg_sys::SortGroupClause>()).eqop);
+            NodeTag::T_Aggref => {
+                let call = &*node.cast::<pg_sys::Aggref>();
+                (*found).has_sorting_aggregate |=
+                    !call.aggorder.is_null() || !call.aggdistinct.is_null();
             }
             NodeTag::T_OpExpr => {
                 let operator = &*node.cast::<pg_sys::OpExpr>();
                 if is_our_equality(operator.opno) {
                     let sides = [0, 1].map(|at| pg_sys::list_nth(operator.args, at).cast());
                     (*found).joins |= sides.into_iter().all(|side| !is_constant(side));
-                    // `IN (subquery)` may be run by removing the subquery's duplicates.
-                    (*found).groups |= is_parameter(sides[1], pg_sys::ParamKind::PARAM_SUBLINK);
+                    (*found).semijoins |= is_parameter(sides[1], pg_sys::ParamKind::PARAM_SUBLINK);
                 }
             }
             _ => {}
         }
         pg_sys::expression_tree_walker(node, Some(survey), matches)
+    }
+}
+
+/// The encrypted ones among a list of keys; none unless all the keys can be hashed.
+unsafe fn encrypted_keys(list: *mut pg_sys::List) -> Vec<*mut pg_sys::SortGroupClause> {
+    unsafe {
+        let len = list.as_ref().map_or(0, |list| list.length);
+        let keys = (0..len).map(|at| pg_sys::list_nth(list, at).cast::<pg_sys::SortGroupClause>());
+        let can_hash = keys.clone().all(|key| (*key).hashable);
+        keys.filter(|&key| can_hash && is_our_equality((*key).eqop)).collect()
     }
 }
 

@@ -77,7 +77,8 @@ fn sorts_groups_and_joins_give_the_plain_types_rows() {
             }
             // Every statement meets every plan, though not for every kind unless rounds are added.
             for (n, statement) in AMONG_ROWS.into_iter().enumerate() {
-                if setting("BSSE_ROUNDS", 1) > 1 || (n + kind.code() as usize + node.len()) % 3 == 0
+                if setting("BSSE_ROUNDS", 1) > 1
+                    || (n + kind.code() as usize + node.len()).is_multiple_of(3)
                 {
                     twins.check(statement);
                 }
