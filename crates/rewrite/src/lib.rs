@@ -35,3 +35,6 @@ pub use plan::{
     ColumnName, Intent, Literal, Origin, Parameter, Plan, Slot, Statement, standard_pattern,
 };
 pub use refusal::Refusal;
+
+#[cfg(test)]
+mod tests;
