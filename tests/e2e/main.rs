@@ -11,6 +11,7 @@ mod languages;
 mod merger;
 mod oracle;
 mod replication;
+mod rewriting;
 mod sandbox;
 mod sealed;
 mod value_semantics;

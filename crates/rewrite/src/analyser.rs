@@ -105,8 +105,10 @@ impl<'a> Analyser<'a> {
     }
 
     fn resolve_doubts(&mut self) -> Result<()> {
+        let unseen = self.obscurity.is_some() && self.source.has_values();
+        let at_stake = self.protected || unseen || !self.flow.items.is_empty();
         match (self.doubt.take(), self.obscurity.take()) {
-            (Some(doubt), _) if self.protected || self.source.has_values() => Err(doubt),
+            (Some(doubt), _) if at_stake => Err(doubt),
             (_, Some(obscurity)) if self.protected => Err(obscurity),
             _ => Ok(()),
         }

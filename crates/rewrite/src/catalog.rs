@@ -48,7 +48,7 @@ pub(crate) struct Relation {
 pub(crate) enum Standing {
     Agreed,
     Absent,
-    /// They differ, so columns may be used by name but not by position.
+    /// They differ, or not all is known, so columns may be used by name but not by position.
     Disputed,
 }
 
@@ -150,12 +150,13 @@ impl Catalog {
         }
     }
 
-    /// The protected type of this name. A protected table's row type is one.
+    /// The protected type of this name. A protected table's row type is one, unless a built-in
+    /// type hides it.
     pub(crate) fn protected_type(&self, name: &str) -> Option<Type> {
         let own = name.strip_prefix("bsse_").and_then(Base::from_name).map(Type::scalar);
         own.or_else(|| self.types.get(name).copied()).or_else(|| {
             let protected = self.relations.get(name)?.iter().any(Relation::is_protected);
-            protected.then_some(Type::RECORD)
+            (protected && Kind::from_name(name).is_none()).then_some(Type::RECORD)
         })
     }
 

@@ -188,10 +188,22 @@ impl Flow {
         }
         for (probe, other) in [(left, right), (right, left)] {
             if let Some(of) = other.protected() {
-                self.seal(probe, of, Some(intent))?;
+                self.seal(probe, self.widened(probe, of), Some(intent))?;
             }
         }
         Ok(())
+    }
+
+    /// The type for a probe. A number keeps its own where that is wider, as in `count > 1.5`.
+    fn widened(&self, probe: &Value, of: Type) -> Type {
+        if let [Hole { item, lift: 0 }] = probe.holes()
+            && let Item { what: What::Literal(_), source: Some(own), .. } = &self.items[*item]
+            && own.compared_as(of.kind()) == Some(*own)
+            && !of.array
+        {
+            return Type::of(*own);
+        }
+        of
     }
 
     /// A value that is one of these.

@@ -17,6 +17,9 @@ const DEEP_STACK: usize = 32 << 20;
 /// A message with no more tokens that could open a level of the tree is analysed in place.
 const SHALLOW: usize = if cfg!(debug_assertions) { 2 } else { 32 };
 
+/// How the parser's errors start when a statement is too deep for it.
+const TOO_DEEP: [&str; 2] = ["stack depth", "memory exhausted"];
+
 /// What a connection knows when a message arrives.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
@@ -33,7 +36,7 @@ pub struct Context<'a> {
 /// Decides what must be sealed in the text of a Query or Parse message, or refuses all of it.
 ///
 /// A plan holds only as long as the catalog does: analyse a prepared statement again when that
-/// has changed.
+/// has changed, and so the statements after a rollback of DDL from an earlier message.
 pub fn analyse(sql: &str, context: &Context) -> Result<Plan> {
     let (tokens, comments) = source::scan(sql)?;
     let source = Source { sql, tokens: &tokens, comments: &comments };
@@ -55,7 +58,9 @@ fn plan(source: Source, context: &Context) -> Result<Plan> {
     }
     let options = ParserOptions::DEFAULT;
     let parsed = pg_query::parse(source.sql, options).map_err(|error| match error {
-        pg_query::Error::Parse(cause) if !cause.starts_with("stack depth") => syntax_error(),
+        pg_query::Error::Parse(cause) if !TOO_DEEP.iter().any(|text| cause.starts_with(text)) => {
+            syntax_error()
+        }
         _ => too_complex(),
     })?;
     if context.parameters.is_some() && parsed.protobuf.stmts.len() > 1 {

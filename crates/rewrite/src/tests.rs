@@ -26,7 +26,7 @@ const SCHEMA: &str = "
 
 const FUNCTIONS: &str = "lower upper now concat to_jsonb generate_series set_config query_to_xml \
     json_populate_record json_to_record jsonb_each string_agg row_number percentile_disc version \
-    current_schema max format_type nextval";
+    current_schema max _pg_expandarray";
 
 /// A connection on which every statement that is sent succeeds.
 #[derive(Clone)]
@@ -117,7 +117,7 @@ impl Connection {
         for case in cases.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let (sql, expected) = case.rsplit_once("==>").unwrap();
             let actual = actual(&sql.trim().replace('⏎', "\n"));
-            if actual != expected.trim() {
+            if actual != expected.trim().replace('⏎', "\n") {
                 wrong.push(format!("{case}\n    but: {actual}"));
             }
         }

@@ -8,11 +8,11 @@ use pg_query::NodeEnum;
 use pg_query::protobuf::{TypeCast, TypeName};
 
 use super::Analyser;
-use crate::catalog::{Column, Type};
+use crate::catalog::{Base, Column, Type};
 use crate::flow::{Value, What};
 use crate::refusal::{Refusal, Result, UNDEFINED_OBJECT};
 use crate::source::syntax_error;
-use crate::tree::{inner, last_name};
+use crate::tree::{inner, last_name, strings};
 
 impl Analyser<'_> {
     pub(super) fn cast(&mut self, cast: &TypeCast) -> Result<Value> {
@@ -24,7 +24,7 @@ impl Analyser<'_> {
             operand.is_some_and(|at| self.flow.items[at].span.start > name.location as usize);
 
         if let Some(of) = self.protected_type(name) {
-            if of.base == crate::catalog::Base::Record && value.protected().is_none() {
+            if of.base == Base::Record && value.protected().is_none() {
                 // Even a NULL: it gives json_populate_record its type.
                 self.flow.seal(&Value::Plain, of, None)?;
             }
@@ -38,7 +38,9 @@ impl Analyser<'_> {
             }
             return Ok(Value::Sealed(of, value.holes().to_vec()));
         }
-        let (Value::Open(holes), Some(kind)) = (&value, convertible(name)) else {
+        // The grammar adds casts of its own, which have no place in the text.
+        let written = convertible(name).filter(|_| name.location >= 0);
+        let (Value::Open(holes), Some(kind)) = (&value, written) else {
             return self.flow.reveal(&value).map(|()| Value::Plain);
         };
         let mut converts_to = Some(kind);
@@ -59,7 +61,7 @@ impl Analyser<'_> {
     pub(super) fn protected_type(&mut self, name: &TypeName) -> Option<Type> {
         self.harmless.extend(self.source.type_name(name.location));
         let bare = last_name(&name.names);
-        let built_in = name.names.len() > 1 && crate::tree::strings(&name.names)[0] == "pg_catalog";
+        let built_in = name.names.len() > 1 && strings(&name.names).first() == Some(&"pg_catalog");
         let found = self.catalog.protected_type(bare).filter(|_| !built_in);
         if found.is_none() && bare.starts_with("bsse") && bare != "bsse_bloom" {
             self.protected = true;

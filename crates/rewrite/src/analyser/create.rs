@@ -9,7 +9,7 @@ use pg_query::{Node, NodeEnum};
 use super::Analyser;
 use super::from::Table;
 use crate::Intent;
-use crate::catalog::{Column, Name, Relation, Type};
+use crate::catalog::{Column, Name, Relation, Standing, Type};
 use crate::flow::Value;
 use crate::refusal::Result;
 use crate::scope::{Output, Range};
@@ -156,22 +156,22 @@ impl Analyser<'_> {
         self.condition(&constraint.where_clause)
     }
 
-    /// Notes a relation that the statement creates.
+    /// Notes a relation that the statement creates. One made from something unknown may have
+    /// encrypted columns, so it stays unknown until the next refresh.
     pub(super) fn record(&mut self, relation: Relation, if_not_exists: bool) {
         // IF NOT EXISTS may do nothing, so it must not lift any protection.
         let old = self.catalog.candidates(&relation.name);
         let stays = old.iter().any(|old| old.is_protected() || !relation.is_protected());
-        if !(if_not_exists && stays) {
+        if self.doubt.is_none() && !(if_not_exists && stays) {
             self.catalog.to_mut().add(relation);
         }
     }
 
-    /// A plain relation whose columns are not all known is left for the next refresh to find.
     fn record_output(&mut self, name: Name, output: Output, if_not_exists: bool) -> Result<()> {
         output.check_positions()?;
-        if let Some(columns) = output.columns() {
-            self.record(Relation::new(name, columns), if_not_exists);
-        }
+        let standing = if output.partial { Standing::Disputed } else { Standing::Agreed };
+        let columns = Output { partial: false, ..output }.columns().unwrap_or_default();
+        self.record(Relation { standing, ..Relation::new(name, columns) }, if_not_exists);
         Ok(())
     }
 

@@ -55,9 +55,12 @@ impl Analyser<'_> {
             }
             NodeEnum::SortBy(sort) => self.optional(&sort.node),
             NodeEnum::SetToDefault(_) => Ok(Value::NULL),
-            NodeEnum::SqlvalueFunction(_)
-            | NodeEnum::CurrentOfExpr(_)
-            | NodeEnum::MergeSupportFunc(_) => Ok(Value::Plain),
+            NodeEnum::SqlvalueFunction(function) => {
+                // The precision in CURRENT_TIMESTAMP(3) is written like a type's.
+                self.harmless.extend(self.source.type_name(function.location));
+                Ok(Value::Plain)
+            }
+            NodeEnum::CurrentOfExpr(_) | NodeEnum::MergeSupportFunc(_) => Ok(Value::Plain),
             _ => {
                 self.unsupported();
                 Ok(Value::Plain)

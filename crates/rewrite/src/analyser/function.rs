@@ -47,7 +47,13 @@ impl Analyser<'_> {
         if let Some(overloads) = self.catalog.functions.get(name) {
             self.protected = true;
             let fits = |function: &&Function| fits(function, call, &arguments);
-            let chosen = overloads.iter().find(fits).or(overloads.first()).cloned();
+            // An overload that the server has added must not take a value in the clear.
+            let secrets = |function: &&Function| {
+                let taking = (0..arguments.len()).filter_map(|at| parameter(function, call, at));
+                taking.filter(|parameter| parameter.protected.is_some()).count()
+            };
+            let best = overloads.iter().filter(fits).rev().max_by_key(secrets);
+            let chosen = best.or(overloads.first()).cloned();
             return self.apply(&chosen.unwrap_or_default(), call, &arguments);
         }
         if qualifier != ["pg_catalog"] && !self.catalog.function_names.contains(name) {

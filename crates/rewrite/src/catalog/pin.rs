@@ -1,6 +1,6 @@
 //! Learning from a server that may lie.
 
-use super::{Catalog, Column, Relation, Standing};
+use super::{Catalog, Column, Function, Relation, Standing};
 
 impl Catalog {
     /// This pinned catalog with what is new in the server's. Whatever was protected stays so, in
@@ -10,9 +10,10 @@ impl Catalog {
         fresh.home = fresh.home.or_else(|| self.home.clone());
         fresh.types.extend(self.types.clone());
         for (name, pinned) in &self.functions {
-            let reported = fresh.functions.remove(name).unwrap_or_default();
-            let new = reported.into_iter().filter(|function| !pinned.contains(function));
-            fresh.functions.insert(name.clone(), pinned.iter().cloned().chain(new).collect());
+            let reported = fresh.functions.entry(name.clone()).or_default();
+            let missing = pinned.iter().filter(|old| !reported.iter().any(|new| keeps(new, old)));
+            // Of the overloads that fit a call equally well, the first decides.
+            reported.splice(..0, missing.cloned().collect::<Vec<_>>());
         }
         for (name, pinned) in &self.relations {
             if pinned.iter().any(Relation::is_protected) {
@@ -25,16 +26,12 @@ impl Catalog {
 
 /// Holds the server's relations of one name to the pinned ones.
 fn reconcile(pinned: &[Relation], reported: &mut Vec<Relation>) {
-    let mut superseded = None;
     let mut absent = Vec::new();
-    let mut protected: Vec<_> = pinned.iter().filter(|relation| relation.is_protected()).collect();
-    protected.sort_by_key(|relation| relation.name.schema.is_some());
-    for old in protected {
+    for old in pinned.iter().filter(|relation| relation.is_protected()) {
         let place = if old.name.schema.is_some() {
             reported.iter().position(|relation| relation.name == old.name)
         } else {
-            // The client created it. It is the newcomer, or else it took the place of a relation
-            // that was dropped behind the proxy's back.
+            // The client created it. It is the newcomer, or else it replaced a view.
             let is_new = |relation: &Relation| pinned.iter().all(|old| old.name != relation.name);
             let fits = |relation: &Relation| extends(&relation.columns, &old.columns);
             (reported.iter().position(|relation| is_new(relation) && fits(relation)))
@@ -43,11 +40,7 @@ fn reconcile(pinned: &[Relation], reported: &mut Vec<Relation>) {
         };
         match place {
             None => absent.push(Relation { standing: Standing::Absent, ..old.clone() }),
-            Some(_) if place == superseded => {}
-            Some(place) => {
-                hold(&mut reported[place], old);
-                superseded = superseded.or(old.name.schema.is_none().then_some(place));
-            }
+            Some(place) => hold(&mut reported[place], old),
         }
     }
     reported.extend(absent);
@@ -66,6 +59,14 @@ fn hold(reported: &mut Relation, pinned: &Relation) {
     }
     reported.columns = columns;
     reported.standing = Standing::Disputed;
+}
+
+/// Whether `new` is `old`, but for changes to the table whose rows it returns.
+fn keeps(new: &Function, old: &Function) -> bool {
+    new.result == old.result
+        && new.parameters.len() == old.parameters.len()
+        && extends(&new.parameters, &old.parameters)
+        && extends(&new.columns, &old.columns)
 }
 
 /// Whether `new` is `old` with columns added at the end, or encrypted.

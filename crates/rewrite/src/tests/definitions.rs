@@ -18,6 +18,9 @@ fn later_statements_see_the_change() {
         ALTER TABLE keeper SET SCHEMA s; ALTER SCHEMA s RENAME TO z; UPDATE z.keeper SET tag = 'a' ==> a>keeper.tag
         ALTER DOMAIN address RENAME TO contact; SELECT 'a'::contact ==> a>
         DROP TABLE keeper; CREATE TABLE keeper (tag text); INSERT INTO keeper VALUES ('x') ==>
+        CREATE TABLE t AS SELECT x FROM unheard_of; UPDATE t SET x = 'a' ==> !42P01
+        CREATE VIEW v AS SELECT * FROM pg_class; SELECT FROM v WHERE relname = 'x' ==> verbatim
+        ALTER TABLE IF EXISTS unheard_of ADD x varchar(9) ==> verbatim
         DROP TABLE keeper; INSERT INTO keeper VALUES (1, 'a') ==> !42P01
         CREATE TABLE IF NOT EXISTS keeper (tag text); UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         ALTER TABLE keeper ADD IF NOT EXISTS tag text; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
@@ -39,6 +42,7 @@ fn any_search_path_is_safe() {
         CREATE TABLE other.keeper (tag text); UPDATE other.keeper SET tag = 'x'; UPDATE public.keeper SET tag = 'a' ==> a>keeper.tag
         CREATE TABLE other.keeper (LIKE keeper); UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         CREATE TABLE other.wings (x text); INSERT INTO wings VALUES ('x') ==> verbatim
+        CREATE TABLE date (a bsse_text); SELECT '2001-01-01'::date ==>
         CREATE TABLE pg_secrets (a bsse_text); INSERT INTO pg_secrets VALUES ('a') ==> a>pg_secrets.a
         ",
     );

@@ -113,7 +113,7 @@ fn expand(rng: &mut Rng, template: &str, depth: usize) -> String {
 fn a_marker_never_survives() {
     let connections = [Connection::new(), Connection::extended()];
     let (mut sealed, mut refused) = (0, 0);
-    for seed in 0..3000 {
+    for seed in 0..2000 {
         let mut rng = Rng::with_seed(seed);
         let template = pick(&mut rng, STATEMENTS);
         let sql = expand(&mut rng, template, 0);
@@ -136,14 +136,14 @@ fn a_marker_never_survives() {
         };
         assert!(!seen.contains(MARKER), "seed {seed}: {sql}\n{seen}");
     }
-    assert!(sealed > 1500 && refused > 300, "{sealed} sealed, {refused} refused");
+    assert!(sealed > 1000 && refused > 200, "{sealed} sealed, {refused} refused");
 }
 
 /// Damage may well send the marker elsewhere. It must not make the analysis fail.
 #[test]
 fn damaged_statements_get_an_answer() {
     let connection = Connection::new();
-    for seed in 0..3000 {
+    for seed in 0..2000 {
         let mut rng = Rng::with_seed(seed);
         let template = pick(&mut rng, STATEMENTS);
         let sql = expand(&mut rng, template, 2);

@@ -69,6 +69,15 @@ fn a_table_of_the_clients_is_pinned_before_the_server_reports_it() {
 }
 
 #[test]
+fn a_namesake_of_the_clients_lifts_no_pin() {
+    let catalog = server(&["public.t a:bsse_text b:bsse_text"]);
+    let mut connection = Connection { catalog, ..Connection::new() };
+    connection.run("CREATE TABLE t (a bsse_text)").unwrap();
+    connection.catalog = connection.catalog.refresh(&server(&["public.t a:bsse_text b:text"]));
+    connection.check("UPDATE public.t SET b = 'a' ==> a>t.b");
+}
+
+#[test]
 fn the_client_can_lift_a_pin() {
     let plain = server(&["public.t a:text"]);
     let mut recreated = after(&[]);
@@ -78,6 +87,33 @@ fn the_client_can_lift_a_pin() {
     for mut connection in [recreated, forgotten] {
         connection.catalog = connection.catalog.refresh(&plain);
         connection.check("INSERT INTO t VALUES ('x') ==> verbatim");
+    }
+}
+
+#[test]
+fn functions_stay_protected() {
+    let reported = |overloads: &[[&str; 3]]| {
+        let rows = overloads.iter().flat_map(|[first, second, column]| {
+            [
+                ["function", "", "f", "", "record"],
+                ["parameter", "", "", "a", first],
+                ["parameter", "", "", "b", second],
+                ["result", "", "", "c", column],
+            ]
+        });
+        let rows: Vec<_> = rows.map(|row| row.map(str::to_owned).to_vec()).collect();
+        Catalog::from_rows(&rows).unwrap()
+    };
+    let (pinned, plainer) = (["bsse_text", "bsse_text", "text"], ["bsse_text", "text", "text"]);
+    for (now, outcome) in [
+        (&[][..], "a> b>"),
+        (&[plainer], "a> b>"),
+        (&[plainer, pinned], "a> b>"),
+        (&[["bsse_text"; 3]], "a> b> c="),
+    ] {
+        let catalog = reported(&[pinned]).refresh(&reported(now));
+        let connection = Connection { catalog, ..Connection::new() };
+        assert_eq!(connection.outcome("SELECT FROM f('a', 'b') WHERE c = 'c'"), outcome);
     }
 }
 

@@ -45,7 +45,7 @@ fn comparisons() {
         SELECT * FROM keeper WHERE tag NOT IN ('ibis', NULL) AND tag <> ALL('{ibis}') ==> ibis= {ibis}[]=
         SELECT * FROM keeper WHERE tag = ANY (ARRAY['a', 'b']::text[]) OR 'c' IN (tag, memo) ==> a= b= c=
         SELECT * FROM kinds WHERE 'a' = ANY (labels) AND labels[1] = 'b' AND email = 'c' ==> a= b= c=
-        SELECT * FROM kinds WHERE n BETWEEN -1 AND 2.5 AND flag = false ==> -1< 2.5:numeric< false=
+        SELECT * FROM kinds WHERE n BETWEEN -1 AND 2.5 AND flag = false ==> -1< 2.5< false=
         SELECT * FROM keeper WHERE tag IS DISTINCT FROM 'a' AND tag OPERATOR(public.=) 'b' ==> a= b=
         SELECT * FROM keeper WHERE (tag, id) > ('a', 1) AND (wing, memo) IN ((1, 'b'), (2, 'c')) ==> a< b= c=
         SELECT * FROM keeper WHERE (id, tag) IN (SELECT 1, 'a') AND tag >= ALL (VALUES ('b')) ==> a= b<
@@ -58,6 +58,7 @@ fn comparisons() {
         SELECT * FROM keeper WHERE ('a' IS NULL OR tag = 'a') ==> a> a=
         DECLARE c CURSOR WITH HOLD FOR SELECT * FROM keeper WHERE tag = 'a' FOR UPDATE ==> a=
         SELECT tag, count(DISTINCT memo), extract(year FROM now()) FROM keeper GROUP BY tag ORDER BY count ==>
+        SELECT substring('x' FOR 1), CURRENT_TIMESTAMP(3), trim(BOTH 'x' FROM 'y'), 'x' IS NFC NORMALIZED FROM keeper ==>
         SELECT * FROM keeper WHERE wing::text LIKE 'a!' ESCAPE '!' AND now() > now() - interval '1' day AND bsse_readable(tag) ==>
         ",
     );
@@ -196,7 +197,7 @@ fn prepared_statements() {
     let mut connection = Connection::new();
     connection.check_text(
         "
-        PREPARE p (int, varchar(9)) AS INSERT INTO keeper VALUES ($1, $2, 'a'); EXECUTE p (1, 'b') ==> PREPARE p (int, bsse_text) AS INSERT INTO keeper VALUES ($1, $2::bsse_text, $3::bsse_text); EXECUTE p (1, '#'::bsse_text , '#')
+        PREPARE p (int, varchar(9)) AS INSERT INTO keeper VALUES ($1, $2, 'a'); EXECUTE p (1, 'b') ==> PREPARE p (int, bsse_text) AS INSERT INTO keeper VALUES ($1, $2::bsse_text, $3::bsse_text); EXECUTE p (1, '#'::bsse_text, '#')
         PREPARE p AS SELECT count(*) FROM keeper WHERE tag = 'a'; EXPLAIN EXECUTE p ==> PREPARE p AS SELECT count(*) FROM keeper WHERE tag = $1::bsse_text; EXPLAIN EXECUTE p ('#')
         ",
     );

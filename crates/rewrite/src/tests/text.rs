@@ -25,9 +25,9 @@ fn replacements_leave_the_rest_alone() {
         UPDATE mail SET sent_at = '2001-01-01'::timestamp(3) with time zone, body = CAST('a' AS character varying(9)) ==> UPDATE mail SET sent_at = '#'::bsse_timestamptz, body = CAST('#' AS bsse_text)
         UPDATE kinds SET labels = '{a}'::pg_catalog.text[], price = 1.5::numeric(9, 2) ==> UPDATE kinds SET labels = '#'::bsse_text[], price = '#'::bsse_numeric
         UPDATE kinds SET labels = ARRAY[]::varchar ARRAY, email = NULL::text ==> UPDATE kinds SET labels = ARRAY[]::bsse_text[], email = NULL::bsse_citext
-        SELECT 1 FROM keeper WHERE tag LIKE 'a' ESCAPE '/' ==> SELECT 1 FROM keeper WHERE tag LIKE '#'::bsse_text
+        SELECT 1 FROM keeper WHERE tag LIKE 'a' ESCAPE '/' OR false ==> SELECT 1 FROM keeper WHERE tag LIKE '#'::bsse_text  OR false
         SELECT bsse_count(public.bsse_plain_query('a')) ==> SELECT bsse_count(('#'::bsse_query))
-        /* a */ SELECT/* b */id FROM keeper -- c⏎WHERE id = 1; -- d ==> SELECT  id FROM keeper  WHERE id = 1
+        /* a */ SELECT/* b */id FROM keeper -- c⏎WHERE id = 1; -- d ==> SELECT  id FROM keeper  ⏎WHERE id = 1
         SELECT 1 /* UPDATE keeper SET tag = 'a' */ + 1 ==> SELECT 1   + 1
         "#,
     );
