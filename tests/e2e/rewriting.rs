@@ -48,6 +48,7 @@ fn the_servers_catalog_shows_what_is_protected() {
     assert!(
         plan("SELECT setval('wings_id_seq', 1) FROM wings_id_seq", &catalog).unwrap().is_verbatim()
     );
+    assert!(plan("SELECT sum(id), max(name) FROM wings", &catalog).unwrap().is_verbatim());
     assert_eq!(catalog.refresh(&catalog), catalog);
 }
 

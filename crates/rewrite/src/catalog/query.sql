@@ -25,7 +25,7 @@ WITH RECURSIVE wrapping (part, whole, how) AS (
     SELECT p.oid, proname::text AS name, prorettype, proargnames, proargmodes, types
     FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace,
          coalesce(proallargtypes, proargtypes::oid[]) types
-    WHERE p.oid >= 16384 AND nspname <> 'bsse' AND proname !~ '^bsse_'
+    WHERE p.oid >= 16384 AND nspname <> 'bsse' AND proname !~ '^(bsse_.*|min|max|sum|avg)$'
       AND (types || prorettype) && ARRAY(SELECT type FROM protected)
 ), fact (what, object, place, schema, name, member, type) AS (
     SELECT 'home', t.oid, 0, nspname::text, '', '', 0::oid
