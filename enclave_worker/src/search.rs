@@ -27,6 +27,7 @@ pub fn merge(
 ) -> Result<Reply, Failure> {
     let part = Part::new(keyring, definition)?;
     let index = part.index(&worker.engine);
+    let _merging = worker.backlog.merging(part.id);
     let merged =
         PeerStore::new(peer).run(|store| index.merge(store, &engine_state(state), mode))?;
     Ok(Reply::Merged(merged.map(|merged| Merged {

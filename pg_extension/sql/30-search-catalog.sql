@@ -233,12 +233,12 @@ BEGIN
     EXECUTE format($sql$
         -- Four rows fill a page. Each value has the same size.
         CREATE TABLE bsse.%1$s_blocks (
-            keyring uuid NOT NULL, segment uuid NOT NULL, label bytea PRIMARY KEY, value bytea NOT NULL);
+            keyring uuid NOT NULL, segment uuid NOT NULL, label bytea PRIMARY KEY, value bytea NOT NULL) %2$s;
         ALTER TABLE bsse.%1$s_blocks ALTER value SET STORAGE PLAIN;
         CREATE INDEX ON bsse.%1$s_blocks (keyring, segment);
 
         -- One row for each statement that wrote, until a merge takes it.
-        CREATE TABLE bsse.%1$s_pending (keyring uuid, id uuid, value bytea NOT NULL, PRIMARY KEY (keyring, id));
+        CREATE TABLE bsse.%1$s_pending (keyring uuid, id uuid, value bytea NOT NULL, PRIMARY KEY (keyring, id)) %2$s;
         ALTER TABLE bsse.%1$s_pending ALTER value SET STORAGE EXTERNAL;
 
         -- Each keyring's manifest; NULL while its rows are not yet indexed.
@@ -247,7 +247,9 @@ BEGIN
 
         -- The keyring of each row whose indexed columns hold nothing encrypted.
         CREATE TABLE bsse.%1$s_owners (key bytea, keyring uuid, copies integer NOT NULL, PRIMARY KEY (key, keyring))
-    $sql$, 'search_' || i.number);
+    $sql$, 'search_' || i.number,
+    -- Merges leave many dead rows, and soon want their space. Truncating would lock writers out.
+    'WITH (autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off)');
     INSERT INTO bsse.search_indexes SELECT i.*;
 END $$;
 

@@ -25,9 +25,10 @@ pub(crate) enum Item {
         namespace: Id,
         id: Id,
     },
-    /// The rows of a segment that the deletes of a batch, manifest or other segment name.
+    /// The rows that the deletes of a batch, manifest or segment name in a list of segments.
     Located {
-        segment: Id,
+        /// A hash of the list.
+        segments: Id,
         deletes: Id,
     },
 }

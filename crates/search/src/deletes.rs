@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use bsse_crypto::{sha256, truncate};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,7 @@ pub(crate) struct Unmatched(HashMap<Version, u32>);
 
 /// A row of a segment that one of some [`Deletes`] names.
 struct Found {
+    part: u32,
     delete: u32,
     row: u32,
     length: u32,
@@ -109,18 +111,17 @@ impl Unmatched {
         parts: &mut [Part],
     ) -> Result<()> {
         let segments: Vec<&Segment> = parts.iter().map(|part| &*part.segment).collect();
-        let mut located = locate(fetcher, sources, &segments)?.into_iter();
+        let located = locate(fetcher, sources, &segments)?;
         let mut left = Vec::new();
-        for (_, deletes) in sources {
+        for ((_, deletes), rows) in sources.iter().zip(located) {
             left.clear();
             left.extend(deletes.0.iter().map(|(_, count)| *count));
-            for (part, rows) in parts.iter_mut().zip(&mut located) {
-                for found in rows.iter() {
-                    let left = &mut left[found.delete as usize];
-                    if *left > 0 && !part.dead.contains(found.row) {
-                        *left -= 1;
-                        part.kill(found.row, found.length);
-                    }
+            for found in rows.iter() {
+                let part = &mut parts[found.part as usize];
+                let left = &mut left[found.delete as usize];
+                if *left > 0 && !part.dead.contains(found.row) {
+                    *left -= 1;
+                    part.kill(found.row, found.length);
                 }
             }
             for ((version, _), left) in deletes.0.iter().zip(&left).filter(|(_, left)| **left > 0) {
@@ -131,19 +132,18 @@ impl Unmatched {
     }
 }
 
-/// Where the deletes of each source fall in each segment, source by source.
+/// Where the deletes of each source fall in the segments. Under write traffic there are hundreds of
+/// sources, so each has one entry in the cache for all segments together.
 fn locate(
     fetcher: &Fetcher,
     sources: &[(Id, &Deletes)],
     segments: &[&Segment],
 ) -> Result<Vec<Arc<Vec<Found>>>> {
-    let pair = |n: usize| (sources[n / segments.len()], segments[n % segments.len()]);
-    let item = |n| {
-        let ((deletes, _), segment) = pair(n);
-        Item::Located { segment: segment.id, deletes }
-    };
+    let ids: Vec<&[u8]> = segments.iter().map(|segment| &segment.id[..]).collect();
+    let list = truncate(sha256(&ids));
+    let item = |n: usize| Item::Located { segments: list, deletes: sources[n].0 };
     let mut located: Vec<Option<Arc<Vec<Found>>>> =
-        (0..sources.len() * segments.len()).map(|n| fetcher.cache.get(&item(n))).collect();
+        (0..sources.len()).map(|n| fetcher.cache.get(&item(n))).collect();
     let missing: Vec<usize> = (0..located.len()).filter(|&n| located[n].is_none()).collect();
     if !missing.is_empty() {
         for segment in segments {
@@ -155,26 +155,31 @@ fn locate(
             .map(|segment| Ok((fetcher.decoded(segment)?, fetcher.decoded(segment)?)))
             .collect::<Result<Vec<(Arc<Fences<true>>, Arc<Lengths>)>>>()?;
 
-        let mut searches = Vec::new();
-        for n in missing {
-            let (((_, deletes), segment), (fences, _)) = (pair(n), &tables[n % segments.len()]);
-            let mut chunks: Vec<usize> =
-                deletes.0.iter().flat_map(|(version, _)| fences.around(&version.key)).collect();
+        let plan = |deletes: &Deletes| {
+            let mut chunks = Vec::new();
+            for (part, (fences, _)) in tables.iter().enumerate() {
+                let around = deletes.0.iter().flat_map(|(version, _)| fences.around(&version.key));
+                chunks.extend(around.map(|chunk| (part, chunk)));
+            }
             chunks.sort_unstable();
             chunks.dedup();
-            chunks.iter().for_each(|&chunk| fetcher.plan(fences.span(segment, chunk..chunk + 1)));
-            searches.push((n, chunks));
-        }
+            for &(part, chunk) in &chunks {
+                fetcher.plan(tables[part].0.span(segments[part], chunk..chunk + 1));
+            }
+            chunks
+        };
+        let searches: Vec<_> = missing.into_iter().map(|n| (n, plan(sources[n].1))).collect();
         for (n, chunks) in searches {
-            let (((_, deletes), segment), (fences, lengths)) =
-                (pair(n), &tables[n % segments.len()]);
-            let (mut rows, mut version) = (Vec::new(), Version::default());
-            for chunk in chunks {
-                let mut reader = SortedReader::chunks(fetcher, segment, fences, chunk..chunk + 1);
+            let (deletes, mut rows, mut version) = (sources[n].1, Vec::new(), Version::default());
+            for (part, chunk) in chunks {
+                let (fences, lengths) = &tables[part];
+                let mut reader =
+                    SortedReader::chunks(fetcher, segments[part], fences, chunk..chunk + 1);
                 while let Some(row) = reader.row(&mut version)? {
                     if let Ok(delete) = deletes.0.binary_search_by(|(other, _)| other.cmp(&version))
                     {
-                        rows.push(Found { delete: delete as u32, row, length: lengths.of(row) });
+                        let (part, delete) = (part as u32, delete as u32);
+                        rows.push(Found { part, delete, row, length: lengths.of(row) });
                     }
                 }
             }

@@ -23,7 +23,12 @@ pub struct Backlog(Mutex<HashMap<Id, Estimate>>);
 struct Estimate {
     pending: usize,
     last_call: Option<Instant>,
+    /// While a merge runs, another would only find its lock taken.
+    merges: usize,
 }
+
+/// Lives while a part is being merged.
+pub struct Merging<'a>(&'a Backlog, Id);
 
 impl Backlog {
     /// Counts a write that weighs as much as `batches` small ones. Returns whether to merge.
@@ -34,6 +39,11 @@ impl Backlog {
     /// Takes note of the batches that a search found. Returns whether to merge.
     pub fn saw(&self, part: Id, batches: usize, merge_after: u32) -> bool {
         batches > 0 && self.update(part, merge_after, |pending| pending.max(batches))
+    }
+
+    pub fn merging(&self, part: Id) -> Merging<'_> {
+        self.0.lock().entry(part).or_default().merges += 1;
+        Merging(self, part)
     }
 
     fn update(&self, part: Id, merge_after: u32, next: impl FnOnce(usize) -> usize) -> bool {
@@ -47,10 +57,36 @@ impl Backlog {
         let estimate = parts.entry(part).or_default();
         estimate.pending = next(estimate.pending);
         let due = estimate.pending >= merge_after as usize
+            && estimate.merges == 0
             && estimate.last_call.is_none_or(|call| call.elapsed() >= PAUSE);
         if due {
-            *estimate = Estimate { pending: 0, last_call: Some(Instant::now()) };
+            *estimate = Estimate { pending: 0, last_call: Some(Instant::now()), merges: 0 };
         }
         due
+    }
+}
+
+impl Drop for Merging<'_> {
+    fn drop(&mut self) {
+        if let Some(estimate) = self.0.0.lock().get_mut(&self.1) {
+            estimate.merges = estimate.merges.saturating_sub(1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_merge_is_called_for_when_enough_is_pending_and_none_runs() {
+        let (backlog, part) = (Backlog::default(), [1; 16]);
+        assert!(!backlog.wrote(part, 2, 3));
+        assert!(!backlog.wrote([2; 16], 1, 3));
+        let merging = backlog.merging(part);
+        assert!(!backlog.wrote(part, 1, 3));
+        drop(merging);
+        assert!(!backlog.saw(part, 1, 0));
+        assert!(backlog.saw(part, 1, 3));
     }
 }
