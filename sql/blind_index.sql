@@ -77,6 +77,13 @@ SELECT bsse_create_blind_index('pen', 'name', 64);
 SELECT state FROM bsse_indexes WHERE source = 'pen'::regclass;
 SELECT * FROM lookup('pen', $$name = 'ELK'$$);
 
+-- A new index is usable at once, in the transaction that makes it too.
+BEGIN;
+CREATE TABLE fresh AS SELECT id, ('name ' || id)::bsse_text AS name FROM generate_series(1, 5) id;
+SELECT bsse_create_blind_index('fresh', 'name', 64);
+SELECT * FROM lookup('fresh', $$name = 'name 2'$$);
+ROLLBACK;
+
 -- Long values, which TOAST stores.
 INSERT INTO pen VALUES (5, repeat('long ', 100000)), (6, repeat('long ', 100000) || '!');
 UPDATE pen SET id = 7 WHERE id = 5;

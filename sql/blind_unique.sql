@@ -78,6 +78,12 @@ INSERT INTO member VALUES (12, repeat('x', 2559));
 INSERT INTO member VALUES (13, repeat('x', 2560));
 \set VERBOSITY terse
 
+-- On a domain, with values that are equal but spelt differently.
+CREATE DOMAIN amount AS bsse_numeric;
+CREATE TABLE price (amount amount);
+SELECT bsse_create_blind_index('price', 'amount', is_unique => true);
+INSERT INTO price VALUES (1.0), (1.00), ('NaN'), ('NaN') ON CONFLICT (amount) DO NOTHING RETURNING *;
+
 -- Dropping the index ends the constraint, whichever way it is dropped.
 BEGIN;
 DROP INDEX member_email_idx, member_email_idx1;

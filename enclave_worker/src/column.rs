@@ -43,6 +43,10 @@ pub fn reseal(context: &Context, values: &[(ColumnId, Bytes)]) -> Result<Reply, 
             let is_tagged = matches!(value.header.scope, Scope::Column { .. });
             return is_tagged.then(|| context.hand_over(&value).map(Into::into)).transpose();
         }
+        // Its label was found right just now, so it has the tag that it would get.
+        if matches!(value.header.scope, Scope::Column { id, .. } if id == column.0) {
+            return Ok(None);
+        }
         let plain = keyring.open(&value)?;
         let tag = tag_of(keyring, *column, value.header.content, &plain)?;
         let scope = Scope::Column { id: column.0, tag: &tag, label: label_of(keyring, *column) };

@@ -124,14 +124,15 @@ GRANT SELECT ON bsse.column_indexes, bsse.column_triggers, bsse.protected_column
 
 -- The C functions call the rest of this file as the owner of schema bsse, with search_path pinned.
 
-CREATE FUNCTION bsse.note_column_parts(target regclass, id text, own uuid, allowed text, others uuid[])
+CREATE FUNCTION bsse.note_column_parts(target regclass, id text, own uuid, allowed text, lacking uuid[])
 RETURNS void LANGUAGE sql
 BEGIN ATOMIC
     DELETE FROM bsse.column_parts WHERE source = target AND stem <> left(id, 30)
         AND stem NOT IN (SELECT left(i.id, 30) FROM bsse.column_indexes i WHERE i.source = target);
     UPDATE bsse.column_parts SET unbuilt = false WHERE (source, stem) = (target, left(id, 30));
     INSERT INTO bsse.column_parts AS p (source, stem, keyring, unbuilt)
-    SELECT target, left(id, 30), keyring, keyring <> own FROM unnest(others || own) keyring
+    SELECT target, left(id, 30), keyring, keyring = ANY (lacking)
+    FROM (SELECT DISTINCT unnest(lacking || own)) keyrings (keyring)
     ON CONFLICT (source, stem, keyring) DO UPDATE SET unbuilt = excluded.unbuilt;
     UPDATE bsse.column_parts SET reveal = allowed
     WHERE (source, stem, keyring) = (target, left(id, 30), own) AND allowed IS NOT NULL;
@@ -142,18 +143,17 @@ END;
 CREATE FUNCTION bsse.admit_to_unique(relation regclass, column_id text, owner uuid, tagged boolean)
 RETURNS void LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    root constant regclass := coalesce(pg_partition_root(relation), relation);
     name text;
 BEGIN
     IF tagged <> EXISTS (SELECT FROM bsse.column_parts
-                         WHERE (source, stem, keyring) = (root, left(column_id, 30), owner) AND unbuilt) THEN
+                         WHERE (source, stem, keyring) = (relation, left(column_id, 30), owner) AND unbuilt) THEN
         RETURN;
     END IF;
     SELECT column_name INTO name FROM bsse.column_indexes WHERE source = relation AND id = column_id AND is_unique;
     IF FOUND AND tagged THEN
         RAISE 'this keyring has not built its part of the unique blind index on column "%"', name
             USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = format('Run SELECT bsse_create_blind_index(%L, %L, is_unique => true).', root, name);
+                  HINT = format('Run SELECT bsse_create_blind_index(%L, %L, is_unique => true).', relation, name);
     ELSIF FOUND THEN
         RAISE 'a value for the unique column "%" lacks its blind tag', name
             USING ERRCODE = 'object_not_in_prerequisite_state',

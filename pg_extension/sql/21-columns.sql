@@ -6,8 +6,8 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'lock_as_owner_wrapper';
 CREATE FUNCTION bsse.change_column(source regclass, column_name text, id text, change text) RETURNS boolean
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'change_column_wrapper';
 
-CREATE FUNCTION bsse.require_direct_login() RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'require_direct_login_wrapper';
+CREATE FUNCTION bsse.require_login(direct boolean) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'require_login_wrapper';
 
 -- The name that follows bsse_ in the name of an encrypted type; NULL for any other type.
 CREATE FUNCTION bsse.encrypted_kind(type regtype) RETURNS text LANGUAGE sql STABLE
@@ -152,7 +152,7 @@ BEGIN
     ELSIF bits NOT BETWEEN 1 AND 64 THEN
         RAISE 'bits must be between 1 and 64' USING ERRCODE = 'invalid_parameter_value';
     END IF;
-    PERFORM bsse.lock_encrypted_column(source, column_name, false);
+    PERFORM bsse.lock_encrypted_column(source, column_name, exclusive => is_unique), bsse.require_login(direct => false);
     IF is_unique AND pg_partition_root(source) IS NOT NULL THEN
         RAISE 'a partitioned table cannot have a unique blind index' USING ERRCODE = 'feature_not_supported',
             HINT = 'PostgreSQL checks uniqueness within each partition. Keep the column in a table that has none.';
@@ -165,8 +165,10 @@ BEGIN
         RAISE 'column "%" already has another blind index', column_name USING ERRCODE = 'duplicate_object',
             HINT = 'A column has one. Drop it with bsse_drop_blind_index() first.';
     END IF;
-    PERFORM bsse.change_column(source, column_name, id, 'index');
+    -- The index comes first. Built over rows that were just updated, it would be unusable until
+    -- every older transaction had ended.
     PERFORM bsse.protect_column(source, column_name, id);
+    PERFORM bsse.change_column(source, column_name, id, 'index');
 END $$;
 
 CREATE FUNCTION bsse_drop_blind_index(source regclass, column_name text)
@@ -201,6 +203,6 @@ BEGIN
     END IF;
     PERFORM bsse.lock_encrypted_column(source, column_name, false);
     id := coalesce(bsse.adopt_column(source, column_name), bsse.column_id(NULL, 0));
-    PERFORM bsse.change_column(source, column_name, id, reveal);
     PERFORM bsse.protect_column(source, column_name, id);
+    PERFORM bsse.change_column(source, column_name, id, reveal);
 END $$;

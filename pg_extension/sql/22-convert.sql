@@ -99,7 +99,7 @@ BEGIN
         RAISE 'column "%" has a nondeterministic collation, and encrypted text has none', column_name
             USING ERRCODE = 'feature_not_supported', HINT = 'To ignore case, change it to citext first.';
     END IF;
-    PERFORM bsse.require_direct_login(), bsse.refuse_dependents(source, column_name, ARRAY(
+    PERFORM bsse.require_login(direct => true), bsse.refuse_dependents(source, column_name, ARRAY(
         SELECT coalesce(constraint_id, index) FROM bsse.convertible_indexes(source, column_name)));
     IF c.atttypmod <> -1 THEN
         RAISE NOTICE 'column "%" loses the limits of %', column_name, format_type(plain, c.atttypmod);
@@ -139,7 +139,7 @@ DECLARE
         WHERE (i.source, i.column_name) = (source, column_name) AND i.plain <> 'none');
     statement text;
 BEGIN
-    PERFORM bsse.require_direct_login(), bsse.unprotect_column(source, column_name);
+    PERFORM bsse.require_login(direct => true), bsse.unprotect_column(source, column_name);
     PERFORM bsse.refuse_dependents(source, column_name, '{}');
     IF plain IS NULL THEN
         RAISE 'column "%" ignores case, and type citext is not installed', column_name

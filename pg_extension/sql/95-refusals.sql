@@ -91,6 +91,11 @@ BEGIN
         WHEN 'pg_class'::regclass THEN
             PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation)
             FROM unnest(bsse.table_tree(c.objid)) relation;
+            -- A record type may have gained an encrypted field while columns were using it.
+            IF TG_TAG = 'ALTER TYPE' THEN
+                PERFORM bsse.check_table(attrelid), bsse.check_index(indexrelid)
+                FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid WHERE bsse.holds_ciphertext(atttypid);
+            END IF;
         WHEN 'pg_statistic_ext'::regclass THEN
             PERFORM bsse.check_table(stxrelid) FROM pg_statistic_ext WHERE oid = c.objid;
         WHEN 'pg_type'::regclass THEN

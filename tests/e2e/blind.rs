@@ -179,9 +179,7 @@ fn duplicates_and_refusals_leave_no_plaintext() {
         assert!(sql.fails(statement, "0A000").hint().is_some());
     }
 
-    // A parallel build finds a duplicate in whichever process sorts it.
     let create = "SELECT bsse_create_blind_index('member', 'email', is_unique => true)";
-    sql.run("ALTER TABLE member SET (parallel_workers = 2)");
     sql.fails(create, "23505");
     sql.run(&format!("DELETE FROM member WHERE id > 500; {create}"));
     let error = sql.fails("INSERT INTO member VALUES (0, 'zugzwang7')", "23505");

@@ -7,7 +7,8 @@ use std::{
 };
 
 use bsse_wire::{
-    Bytes, Code, ColumnChange, ColumnId, Failure, Id, Operation, Reply, value::Header,
+    Bytes, Code, ColumnChange, ColumnId, Failure, Id, Operation, Reply,
+    value::{Header, Scope},
 };
 use pgrx::{Uuid, pg_extern, pg_sys::Oid};
 
@@ -51,7 +52,7 @@ fn seal_row(call: Call) -> Dynamic {
         let Some(value) = row.changed_value(number) else { continue };
         let (header, _) = Header::parse(value).or_raise();
         let is_own = || Session::current().is_some_and(|s| s.keyring() == header.keyring);
-        if tag_in(&header, column).is_none() && is_own() {
+        if may_need_resealing(&header, column) && is_own() {
             numbers.push(number);
             values.push((column, value.to_vec().into()));
         }
@@ -92,11 +93,11 @@ fn session_keyring() -> Option<Uuid> {
     Session::current().map(|session| Uuid::from_bytes(session.keyring()))
 }
 
-/// Converting a column in place shows the server its plaintext.
+/// `direct` is for converting a column in place, which shows the server its plaintext.
 #[pg_extern]
-fn require_direct_login() {
+fn require_login(direct: bool) {
     let session = Session::require();
-    if session.is_sealed() {
+    if direct && session.is_sealed() {
         let message = "a sealed session cannot encrypt or decrypt a column in place";
         raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
             "Add a column of the other type, copy the values through the client, and drop the old one.",
@@ -124,15 +125,20 @@ fn change_column(source: Oid, column_name: &str, id: &str, change: &str) -> bool
         reveal => (ColumnChange::Allow(reveal.parse().or_raise()), Some(reveal)),
     };
     keyring::change(session, Operation::ChangeColumn { column, change });
-    let mut others = BTreeSet::new();
+    let mut unbuilt = BTreeSet::new();
     for table in tables.into_iter().filter(|table| table.stores_rows()) {
-        reseal_table(session, table, column_name, column, &mut others);
+        reseal_table(session, table, column_name, column, &mut unbuilt);
     }
-    let others: Vec<_> = others.into_iter().map(Uuid::from_bytes).collect();
-    let keyring = Uuid::from_bytes(session.keyring());
+    let own = session.keyring();
+    if column.is_unique() && unbuilt.contains(&own) {
+        let message = format!("column \"{column_name}\" holds values that were not sealed for it");
+        let hint = "They cannot be checked for duplicates. Write them again through the client.";
+        raise(Failure::new(Code::NOT_IN_PREREQUISITE_STATE, message).hint(hint));
+    }
+    let keyrings: Vec<_> = unbuilt.iter().copied().map(Uuid::from_bytes).collect();
     let sql = "SELECT bsse.note_column_parts($1, $2, $3, $4, $5)";
-    spi::execute(sql, &[&source, &id, &keyring, &reveal, &others]);
-    !others.is_empty()
+    spi::execute(sql, &[&source, &id, &Uuid::from_bytes(own), &reveal, &keyrings]);
+    unbuilt.iter().any(|&keyring| keyring != own)
 }
 
 fn lock_tree(source: Table, mode: Mode) -> Vec<Table> {
@@ -148,12 +154,14 @@ fn lock_tree(source: Table, mode: Mode) -> Vec<Table> {
     [vec![source], partitions].concat()
 }
 
+/// Adds to `unbuilt` each keyring that is left with values not under `id`. That can be the session's
+/// own: in a sealed session, the worker tags only what the client sealed for this column.
 fn reseal_table(
     session: Session,
     table: Table,
     name: &str,
     id: ColumnId,
-    others: &mut BTreeSet<Id>,
+    unbuilt: &mut BTreeSet<Id>,
 ) {
     let column = table.column(name);
     if column.ty.encrypted().is_none() {
@@ -163,6 +171,7 @@ fn reseal_table(
     let mut rewriter = Rewriter::begin(&column);
     let mut batch = search::trigger::batch_for(table);
     let mut rows = Rows::scan(table);
+    let is_tagged = |value: &[u8]| tag_in(&Header::parse(value).or_raise().0, id).is_some();
     let mut more = true;
     while more {
         let (mut places, mut values, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -174,21 +183,24 @@ fn reseal_table(
             let value = scope::with_scratch_memory(|| {
                 let cell = tuple.cell(&column)?;
                 let (header, _) = Header::parse(cell.stored_head()).or_raise();
-                let is_own = header.keyring == session.keyring();
-                match tag_in(&header, id) {
-                    None if is_own => return Some(cell.stored().to_vec()),
-                    None => others.insert(header.keyring),
-                    Some(_) => false,
-                };
+                if header.keyring == session.keyring() {
+                    return may_need_resealing(&header, id).then(|| cell.stored().to_vec());
+                }
+                if tag_in(&header, id).is_none() {
+                    unbuilt.insert(header.keyring);
+                }
                 None
             });
             if let Some(value) = value {
                 bytes += value.len();
-                places.push(tuple.place());
+                places.push((tuple.place(), is_tagged(&value)));
                 values.push((id, value.into()));
             }
         }
-        for (place, value) in places.into_iter().zip(reseal(values)) {
+        for ((place, was_tagged), value) in places.into_iter().zip(reseal(values)) {
+            if !value.as_ref().map_or(was_tagged, |value| is_tagged(value)) {
+                unbuilt.insert(session.keyring());
+            }
             let Some(value) = value else { continue };
             let [old, new] = rewriter.replace(place, &value);
             if let Some(batch) = &mut batch {
@@ -201,6 +213,11 @@ fn reseal_table(
     if let Some(batch) = batch {
         batch.finish();
     }
+}
+
+/// A sealed keyring's tags depend on the column's label too, and only the worker knows the current one.
+fn may_need_resealing(header: &Header, column: ColumnId) -> bool {
+    !matches!(header.scope, Scope::Column { id, label: None, .. } if id == column.0)
 }
 
 fn reseal(values: Vec<(ColumnId, Bytes)>) -> Vec<Option<Bytes>> {

@@ -156,7 +156,11 @@ unsafe extern "C-unwind" fn names_read(at: *mut Node, names: *mut c_void) -> boo
         }
         let counts_nulls = node::<pg_sys::FuncCall>(at, NodeTag::T_FuncCall)
             .and_then(|call| owned(pg_sys::NameListToString(call.funcname)))
-            .is_some_and(|name| KEYLESS.iter().any(|keyless| keyless.ends_with(&name)));
+            .is_some_and(|name| {
+                KEYLESS
+                    .iter()
+                    .any(|keyless| *keyless == name || keyless.ends_with(&format!(".{name}")))
+            });
         !(at.is_null() || counts_nulls || is_a(at, NodeTag::T_NullTest))
             && pg_sys::raw_expression_tree_walker(at, Some(names_read), names)
     }
@@ -168,6 +172,9 @@ unsafe extern "C-unwind" fn reads_ciphertext(at: *mut Node, context: *mut c_void
     use NodeTag::{T_CaseWhen, T_CoerceToDomainValue, T_FuncExpr, T_List, T_NullTest, T_Var};
     unsafe {
         let is_more_than_a_column = |&argument: &*mut Node| {
+            // A column of a domain is relabelled as its base type.
+            let relabelled = node::<pg_sys::RelabelType>(argument, NodeTag::T_RelabelType);
+            let argument = relabelled.map_or(argument, |relabelled| relabelled.arg.cast());
             !matches!((*argument).type_, T_Var | T_CoerceToDomainValue)
                 && reads_ciphertext(argument, context)
         };

@@ -213,8 +213,7 @@ fn blind_indexes_serve_lookups_and_upserts() {
     let in_city =
         |city| format!("SELECT id FROM staff WHERE city = <<text eq {city}>> ORDER BY id + 0");
     let plan = db.rows(&format!("EXPLAIN (ANALYZE, TIMING off) {}", in_city("Lima"))).join("\n");
-    let scan = plan.lines().find(|line| line.contains("Bitmap Index Scan"));
-    assert!(scan.is_some_and(|line| line.contains("actual rows=1 ")), "{plan}");
+    assert!(plan.contains("Bitmap Index Scan") && !plan.contains("Rows Removed"), "{plan}");
 
     let insert = "INSERT INTO staff VALUES (4, <<text staff.name Lee>>, <<text staff.city Rome>>)";
     db.sql.fails(&db.fill(insert), "23505");
@@ -245,6 +244,36 @@ fn lookups_stay_right_when_an_indexed_column_is_renamed() {
     db.command(drop, "bsse_drop_blind_index('staff', 'town')");
     db.command(index("staff.town"), "bsse_create_blind_index('staff', 'town')");
     assert_eq!(db.rows(in_oslo), ["1", "3", "4"]);
+}
+
+#[test]
+fn tags_made_under_a_name_that_another_column_took_are_not_trusted() {
+    let mut db = with_staff(&database());
+    let index = |db: &mut Sealed, name: &str| {
+        let column = label(&format!("staff.{name}"));
+        let call = format!("bsse_create_blind_index('staff', '{name}')");
+        db.command(Command::CreateBlindIndex { column, bits: 16, unique: false }, &call);
+    };
+    index(&mut db, "city");
+    db.run("ALTER TABLE staff RENAME city TO town; ALTER TABLE staff ADD city bsse_text");
+    index(&mut db, "city");
+    index(&mut db, "town");
+    db.run("SET enable_seqscan = off");
+    let in_oslo = "SELECT id FROM staff WHERE town = <<text eq Oslo>> ORDER BY id + 0";
+    assert_eq!(db.rows(in_oslo), ["1", "3"]);
+    let states = db.rows("SELECT column_name, state FROM bsse_indexes ORDER BY 1");
+    assert_eq!(states, ["city|ready", "town|partial"]);
+}
+
+#[test]
+fn values_that_cannot_be_tagged_stop_a_unique_index_and_no_column_converts() {
+    let mut db = with_staff(&database());
+    db.run("UPDATE staff SET name = <<text store Kim>> WHERE id = 2");
+    let command = Command::CreateBlindIndex { column: label("staff.name"), bits: 16, unique: true };
+    db.session.authorize(&mut *db.sql, command).unwrap();
+    db.sql.fails("SELECT bsse_create_blind_index('staff', 'name', is_unique => true)", "55000");
+    db.refused("SELECT bsse_decrypt_column('staff', 'name')", "in place");
+    db.refused("SELECT bsse_encrypt_column('staff', 'id')", "in place");
 }
 
 #[test]
