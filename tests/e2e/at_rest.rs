@@ -25,6 +25,7 @@ fn populate(database: &Database) -> (Session, Vec<String>) {
     sql.run(&format!(
         "CREATE TABLE keeper (id int PRIMARY KEY, tag bsse_text, memo bsse_text, remark text);
          INSERT INTO keeper VALUES (1, 'zugzwangibis', 'zugzwangamber lantern', '{PLANTED}');
+         SELECT bsse_create_blind_index('keeper', 'tag');
          SELECT bsse_create_search_index('keeper', '{{memo}}', filters => '{{tag}}')"
     ));
     let lines = (10..400)
