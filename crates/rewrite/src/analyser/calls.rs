@@ -173,13 +173,11 @@ fn bare_calls(select: &SelectStmt) -> Option<Vec<(&FuncCall, &str)>> {
         }
         _ => return None,
     };
-    let call = |(node, label)| match node {
-        Some(&NodeEnum::FuncCall(ref call)) if call.over.is_none() && call.agg_filter.is_none() => {
-            Some((&**call, label))
-        }
-        _ => None,
-    };
-    calls.into_iter().map(call).collect()
+    let calls = calls.into_iter().map(|(node, label)| {
+        let NodeEnum::FuncCall(call) = node? else { return None };
+        (call.over.is_none() && call.agg_filter.is_none()).then_some((&**call, label))
+    });
+    calls.collect()
 }
 
 /// A table's name as `regclass` reads it.

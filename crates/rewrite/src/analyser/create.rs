@@ -161,8 +161,9 @@ impl Analyser<'_> {
     pub(super) fn record(&mut self, relation: Relation, if_not_exists: bool) {
         // IF NOT EXISTS may do nothing, so it must not lift any protection.
         let old = self.catalog.candidates(&relation.name);
-        let stays = old.iter().any(|old| old.is_protected() || !relation.is_protected());
-        if self.doubt.is_none() && !(if_not_exists && stays) {
+        let stays =
+            if_not_exists && old.iter().any(|old| old.is_protected() || !relation.is_protected());
+        if self.doubt.is_none() && !stays {
             self.catalog.to_mut().add(relation);
         }
     }
