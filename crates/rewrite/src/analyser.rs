@@ -25,7 +25,7 @@ use crate::plan::Piece;
 use crate::refusal::{Refusal, Result};
 use crate::scope::{Level, Scope};
 use crate::source::{Source, Span};
-use crate::{Action, Catalog, Context, Statement};
+use crate::{Action, Call, Catalog, Context, Statement};
 
 pub(crate) struct Analyser<'a> {
     source: Source<'a>,
@@ -46,6 +46,7 @@ pub(crate) struct Analyser<'a> {
     /// The constants that are known to be no values, such as the length in `varchar(10)`.
     harmless: Vec<Span>,
     edits: Vec<(Span, Vec<Piece>)>,
+    headlines: Vec<Call>,
 }
 
 impl<'a> Analyser<'a> {
@@ -62,6 +63,7 @@ impl<'a> Analyser<'a> {
             obscurity: None,
             harmless: Vec::new(),
             edits: Vec::new(),
+            headlines: Vec::new(),
         }
     }
 
@@ -84,7 +86,17 @@ impl<'a> Analyser<'a> {
             Cow::Borrowed(_) => None,
         };
         let protected = self.protected || self.hushed;
-        Ok(Statement { protected, action, parameter_count, parameters, catalog, pieces })
+        let (headlines, text) = (self.headlines, self.source.without_comments());
+        Ok(Statement {
+            protected,
+            action,
+            parameter_count,
+            parameters,
+            catalog,
+            headlines,
+            text,
+            pieces,
+        })
     }
 
     fn doubt(&mut self, refusal: Refusal) {

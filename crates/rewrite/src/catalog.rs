@@ -28,6 +28,17 @@ pub struct Catalog {
     pub(crate) function_names: BTreeSet<String>,
 }
 
+/// What a management call needs to know of a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table {
+    /// Its schema.
+    pub schema: String,
+    /// Its name.
+    pub name: String,
+    /// Its protected columns.
+    pub encrypted: Vec<(String, Kind)>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Name {
     pub schema: Option<String>,
@@ -90,6 +101,17 @@ impl Catalog {
         self.relations.remove(name);
         self.types.remove(name);
         self.functions.remove(name);
+    }
+
+    /// The one table that this text names, read as `regclass` reads it.
+    pub fn table(&self, name: &str) -> Option<Table> {
+        let [relation] = self.candidates(&Name::parse(name)?)[..] else { return None };
+        let encrypted = |column: &Column| Some((column.name.clone(), column.protected?.kind()));
+        Some(Table {
+            schema: relation.name.schema.clone()?,
+            name: relation.name.name.clone(),
+            encrypted: relation.columns.iter().filter_map(encrypted).collect(),
+        })
     }
 
     /// Every relation that `name` could mean.
@@ -198,6 +220,20 @@ impl Name {
     pub fn from_parts(parts: &[&str]) -> Self {
         let mut parts = parts.iter().rev().map(|part| (*part).to_owned());
         Self { name: parts.next().unwrap_or_default(), schema: parts.next() }
+    }
+
+    /// A table's name as `regclass` reads it.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (tokens, _) = crate::source::scan(text).ok()?;
+        let parts = tokens.iter().step_by(2).map(|token| {
+            let part = text.get(token.span.clone()).unwrap_or_default();
+            match part.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')) {
+                Some(quoted) => quoted.replace("\"\"", "\""),
+                None => part.to_ascii_lowercase(),
+            }
+        });
+        let parts: Vec<String> = parts.collect();
+        Some(Self::from_parts(&parts.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
     pub fn could_be(&self, other: &Self) -> bool {

@@ -2,7 +2,7 @@
 
 use bsse_value::Kind;
 
-use crate::{Action, Catalog};
+use crate::{Action, Call, Catalog};
 
 /// The statements of one message.
 #[derive(Clone, Debug)]
@@ -26,6 +26,11 @@ pub struct Statement {
     pub parameters: Vec<Parameter>,
     /// The catalog once the statement has succeeded, if it changes.
     pub catalog: Option<Catalog>,
+    /// Its calls of `bsse_headline`, with those options that are constants or parameters. The
+    /// worker wants the client's word for them.
+    pub headlines: Vec<Call>,
+    /// Its own text without comments, to analyse again. It holds the secrets: never send it.
+    pub text: String,
     pub(crate) pieces: Vec<Piece>,
 }
 

@@ -6,6 +6,8 @@ use pg_query::protobuf::Token as Symbol;
 
 use crate::refusal::{Refusal, Result, SYNTAX_ERROR};
 
+const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
+
 /// Byte offsets in the message.
 pub(crate) type Span = Range<usize>;
 
@@ -25,6 +27,10 @@ pub(crate) struct Source<'a> {
 
 /// The tokens and the comments of a message.
 pub(crate) fn scan(sql: &str) -> Result<(Vec<Token>, Vec<Token>)> {
+    // Where there is no token, pg_query makes a slice of a null pointer.
+    if sql.trim_matches(SPACES).is_empty() {
+        return Ok(Default::default());
+    }
     let scanned = pg_query::scan_tokens(sql).map_err(|_| syntax_error())?;
     let starts = || scanned.iter().map(|token| token.start as usize);
     // The scanner's own ends are wrong for some tokens, such as U&'...'.
@@ -32,7 +38,7 @@ pub(crate) fn scan(sql: &str) -> Result<(Vec<Token>, Vec<Token>)> {
     let mut tokens = Vec::with_capacity(scanned.len());
     for (token, (start, end)) in scanned.iter().zip(starts().zip(ends)) {
         let text = sql.get(start..end).ok_or_else(syntax_error)?;
-        let length = text.trim_end_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c']).len();
+        let length = text.trim_end_matches(SPACES).len();
         tokens.push(Token { symbol: token.token(), span: start..start + length });
     }
     Ok(tokens.into_iter().partition(|t| !matches!(t.symbol, Symbol::SqlComment | Symbol::CComment)))
@@ -73,6 +79,17 @@ impl<'a> Source<'a> {
 
     pub fn text(self, span: Span) -> &'a str {
         self.sql.get(span).unwrap_or_default()
+    }
+
+    pub fn without_comments(self) -> String {
+        let Span { mut start, end } = self.span();
+        let mut parts = Vec::new();
+        for comment in self.part(start..end).comments {
+            parts.push(self.text(start..comment.span.start));
+            start = comment.span.end;
+        }
+        parts.push(self.text(start..end));
+        parts.join(" ")
     }
 
     pub fn has_values(self) -> bool {

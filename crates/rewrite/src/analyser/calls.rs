@@ -61,6 +61,39 @@ impl Analyser<'_> {
         Ok(Some(calls))
     }
 
+    /// Records the options of a call of `bsse_headline`, which follow its first three arguments.
+    pub(super) fn note_headline(&mut self, call: &FuncCall) {
+        const OPTIONS: [&str; 4] = ["start_sel", "stop_sel", "max_words", "escape_html"];
+        let option = |(place, node): (usize, &Node)| {
+            let (name, mut value) = match &node.node {
+                Some(NodeEnum::NamedArgExpr(named)) => {
+                    (OPTIONS.into_iter().find(|name| *name == named.name)?, inner(&named.arg)?)
+                }
+                positional => (*OPTIONS.get(place.checked_sub(3)?)?, positional.as_ref()?),
+            };
+            while let NodeEnum::TypeCast(cast) = value {
+                value = inner(&cast.arg)?;
+            }
+            match value {
+                NodeEnum::AConst(constant) => {
+                    Some((name, Argument::Text(tree::constant(constant)?.0)))
+                }
+                NodeEnum::ParamRef(it) => {
+                    Some((name, Argument::Parameter(it.number.try_into().ok()?)))
+                }
+                _ => None,
+            }
+        };
+        let arguments: Vec<_> = call.args.iter().enumerate().filter_map(option).collect();
+        if !arguments.is_empty() {
+            self.headlines.push(Call {
+                function: "bsse_headline",
+                label: String::new(),
+                arguments,
+            });
+        }
+    }
+
     fn call(&mut self, call: &FuncCall, label: &str) -> Result<Call> {
         let name = last_name(&call.funcname);
         let signature = SIGNATURES.into_iter().find(|signature| signature.0 == name);
@@ -122,7 +155,7 @@ impl Analyser<'_> {
             return Err(Refusal::unsafe_sql(message, "Write the names into the statement."));
         };
         let unknown = |code, what| Refusal::unknown(code, what);
-        let table = parse_name(source).filter(|table| !self.catalog.candidates(table).is_empty());
+        let table = Name::parse(source).filter(|table| !self.catalog.candidates(table).is_empty());
         let table = table.ok_or_else(|| unknown(crate::refusal::UNDEFINED_TABLE, "the table"))?;
         let [relation] = self.catalog.candidates(&table)[..] else { return Err(table.ambiguous()) };
         let column = relation.columns.iter().find(|column| column.name == *name);
@@ -178,18 +211,4 @@ fn bare_calls(select: &SelectStmt) -> Option<Vec<(&FuncCall, &str)>> {
         (call.over.is_none() && call.agg_filter.is_none()).then_some((&**call, label))
     });
     calls.collect()
-}
-
-/// A table's name as `regclass` reads it.
-fn parse_name(text: &str) -> Option<Name> {
-    let (tokens, _) = crate::source::scan(text).ok()?;
-    let parts = tokens.iter().step_by(2).map(|token| {
-        let part = text.get(token.span.clone()).unwrap_or_default();
-        match part.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')) {
-            Some(quoted) => quoted.replace("\"\"", "\""),
-            None => part.to_ascii_lowercase(),
-        }
-    });
-    let parts: Vec<String> = parts.collect();
-    Some(Name::from_parts(&parts.iter().map(String::as_str).collect::<Vec<_>>()))
 }

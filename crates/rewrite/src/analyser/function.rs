@@ -42,6 +42,9 @@ impl Analyser<'_> {
         }
         if name.starts_with("bsse") || qualifier == ["bsse"] {
             self.protected = true;
+            if name == "bsse_headline" {
+                self.note_headline(call);
+            }
             return self.own_function(name, call, &arguments);
         }
         if let Some(overloads) = self.catalog.functions.get(name) {

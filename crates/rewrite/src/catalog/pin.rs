@@ -1,5 +1,7 @@
 //! Learning from a server that may lie.
 
+use std::collections::BTreeMap;
+
 use super::{Catalog, Column, Function, Relation, Standing};
 
 impl Catalog {
@@ -22,6 +24,32 @@ impl Catalog {
         }
         fresh
     }
+
+    /// `shared`, with the changes that made this catalog of `base`. Others may have committed DDL
+    /// of their own since `base` was taken from `shared`.
+    pub fn rebase(&self, base: &Self, shared: &Self) -> Self {
+        Self {
+            home: self.home.clone().or_else(|| shared.home.clone()),
+            relations: rebase(&self.relations, &base.relations, &shared.relations),
+            types: rebase(&self.types, &base.types, &shared.types),
+            functions: rebase(&self.functions, &base.functions, &shared.functions),
+            function_names: &self.function_names | &shared.function_names,
+        }
+    }
+}
+
+type ByName<T> = BTreeMap<String, T>;
+
+fn rebase<T: Clone + PartialEq>(
+    own: &ByName<T>,
+    base: &ByName<T>,
+    shared: &ByName<T>,
+) -> ByName<T> {
+    let entry = |name: &String| {
+        let newest = if own.get(name) == base.get(name) { shared } else { own };
+        Some((name.clone(), newest.get(name)?.clone()))
+    };
+    own.keys().chain(shared.keys()).filter_map(entry).collect()
 }
 
 /// Holds the server's relations of one name to the pinned ones.
