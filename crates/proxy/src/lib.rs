@@ -1,1 +1,154 @@
-//! A PostgreSQL proxy that seals what unmodified clients send.
+//! `bsse proxy`: PostgreSQL's protocol on both sides, with plaintext on the client's side only.
+//!
+//! | Module | Answers |
+//! |---|---|
+//! | `startup` | Who is the client, and how is the server reached? |
+//! | `connection` | What must be done about this statement? It asks `bsse_rewrite`. |
+//! | `pipeline` | Which request does this reply answer, and who is to see it? |
+//! | `codec`, `copy`, `array` | How is a value sealed or opened, in each format? |
+//! | `pins`, `logins` | What do the connections to one database share? |
+//!
+//! The server is not trusted. What is sealed depends on the statement and the pinned catalog alone,
+//! and a client's bytes are sent on only once they are known to hold nothing protected.
+
+mod array;
+mod codec;
+mod connection;
+mod copy;
+mod link;
+mod logins;
+mod message;
+mod pins;
+mod pipeline;
+mod scram;
+mod startup;
+mod types;
+
+use std::collections::HashMap;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use bsse_client::{Credentials, Trust};
+use bsse_crypto::tls;
+use bsse_wire::{Code, Failure};
+
+use crate::connection::Connection;
+use crate::link::CONNECTION_FAILURE;
+use crate::logins::Logins;
+use crate::pipeline::Pipeline;
+
+pub use pins::Pins;
+pub use startup::{Clients, Server};
+
+/// Connections beyond this are closed at once. The server has its own, lower limit.
+const MAX_CONNECTIONS: usize = 4096;
+
+/// How a proxy runs.
+pub struct Options {
+    /// The PostgreSQL server.
+    pub server: Server,
+    /// The trust file. The pinned catalogs are kept beside it.
+    pub trust: PathBuf,
+    /// Whom to log each connection in as.
+    pub login: Option<Credentials>,
+    /// Who may connect. With none, the server decides.
+    pub clients: Option<Clients>,
+    /// Offers TLS to clients, and demands it of those that are not on loopback.
+    pub tls: Option<tls::Acceptor>,
+    /// The longest message from a client, in bytes.
+    pub max_message: usize,
+}
+
+/// A proxy that is ready to serve.
+pub struct Proxy {
+    /// Where it listens.
+    pub address: SocketAddr,
+    listener: TcpListener,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    options: Options,
+    databases: Mutex<HashMap<String, Arc<Database>>>,
+}
+
+/// What the connections to one database share.
+struct Database {
+    trust: Trust,
+    pins: Pins,
+    logins: Logins,
+}
+
+impl Proxy {
+    /// Listens on `address`, unless the server could then let itself in as a client and read the data.
+    pub fn bind(address: SocketAddr, options: Options) -> Result<Self, Failure> {
+        if options.login.is_some() && options.clients.is_none() && !address.ip().is_loopback() {
+            let message = "a proxy that logs its clients in must check who they are, off loopback";
+            return Err(Failure::new(Code::CONFIG_FILE_ERROR, message)
+                .hint("List their roles and passwords in a file, and name it with --clients."));
+        }
+        let bound = TcpListener::bind(address).and_then(|it| Ok((it.local_addr()?, it)));
+        let (address, listener) = bound.map_err(|error| {
+            Failure::new(Code(*b"58000"), format!("cannot listen on {address}: {error}"))
+        })?;
+        Ok(Self {
+            address,
+            listener,
+            shared: Arc::new(Shared { options, databases: Mutex::default() }),
+        })
+    }
+
+    /// Serves each connection on a thread of its own.
+    pub fn run(self) -> ! {
+        loop {
+            let started = self.listener.accept().and_then(|(socket, peer)| {
+                if Arc::strong_count(&self.shared) > MAX_CONNECTIONS {
+                    return Err(std::io::Error::other("too many connections"));
+                }
+                let shared = Arc::clone(&self.shared);
+                thread::Builder::new().spawn(move || match shared.serve(socket) {
+                    Err(failure) if failure.code != CONNECTION_FAILURE => {
+                        eprintln!("bsse proxy: {peer}: {}", failure.message.escape_debug());
+                    }
+                    _ => {}
+                })
+            });
+            if let Err(error) = started {
+                eprintln!("bsse proxy: cannot take a connection: {error}");
+                thread::sleep(Duration::from_millis(100));
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, socket: TcpStream) -> Result<(), Failure> {
+        let options = &self.options;
+        let Some((client, server, request)) = startup::run(socket, options)? else {
+            return Ok(());
+        };
+        let database = self.database(&request.database);
+        let mut pipe = Pipeline::new(client, server, options.max_message)?;
+        let outcome =
+            Connection::new(&mut pipe, options, &database, &request.role).run(request.ticket);
+        pipe.close(outcome.as_ref().err());
+        outcome
+    }
+
+    fn database(&self, name: &str) -> Arc<Database> {
+        let trust = &self.options.trust;
+        let open = || {
+            let (pins, logins) = (Pins::new(trust, name), Logins::default());
+            Arc::new(Database { trust: Trust::open(trust, name), pins, logins })
+        };
+        Arc::clone(lock(&self.databases).entry(name.to_owned()).or_insert_with(open))
+    }
+}
+
+/// Shared state is only ever replaced whole, so a panic in one connection leaves it sound.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

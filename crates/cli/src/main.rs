@@ -1,0 +1,62 @@
+//! `bsse`: the command line of the trusted side. Every connection that it makes is sealed.
+
+mod common;
+mod proxy;
+mod search;
+mod trust;
+
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::common::{Common, printable};
+
+/// Works with data that PostgreSQL holds and cannot read.
+///
+/// It connects as psql does, by the PG* variables or -d. A member's password comes from
+/// --password-file, BSSE_PASSWORD or a prompt.
+#[derive(Parser)]
+#[command(name = "bsse", version)]
+struct Arguments {
+    #[command(flatten)]
+    common: Common,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Pin the worker's key or an SGX policy; until then nothing is sent to a worker
+    Trust(trust::Arguments),
+    /// Hand an attested enclave the worker's key
+    Provision(trust::Provision),
+    /// Let unmodified PostgreSQL clients use encrypted columns, sealed
+    Proxy(proxy::Arguments),
+    /// Search a table, and print the best matches
+    Search(search::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Arguments { common, command } = Arguments::parse();
+    let outcome = match command {
+        Command::Trust(arguments) => arguments.run(&common),
+        Command::Provision(arguments) => arguments.run(&common),
+        Command::Proxy(arguments) => arguments.run(&common),
+        Command::Search(arguments) => arguments.run(&common),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let message = printable(&format!("{error:#}"));
+    match error.downcast_ref::<bsse_client::Error>() {
+        Some(failure) => {
+            eprintln!("bsse: {message} (SQLSTATE {:?})", failure.code);
+            failure.hint.iter().for_each(|hint| eprintln!("hint: {}", printable(hint)));
+        }
+        None => eprintln!("bsse: {message}"),
+    }
+    ExitCode::FAILURE
+}

@@ -1,0 +1,188 @@
+//! The calls that manage keyrings and indexes. To the client they are ordinary SQL.
+//!
+//! Those that take a password run over the sealed channel alone. The others go to the server as SQL,
+//! after a sealed command has told the worker to allow exactly that.
+
+use std::sync::Arc;
+
+use bsse_client::{
+    ColumnLabel, Command, Credentials, HeadlineOptions, IndexShape, Secret, Session,
+};
+use bsse_rewrite::{Argument, Call, Statement, Table};
+use bsse_wire::{Code, Failure};
+
+use super::Connection;
+use super::arguments::Arguments;
+use super::scope::Login;
+use crate::codec::not_logged_in;
+use crate::message::{Format, Message};
+
+const TEXT: (u32, i16) = (25, -1);
+const VOID: (u32, i16) = (2278, 4);
+
+/// The RowDescription of a select list of calls.
+pub fn description(calls: &[Call], formats: &[Format]) -> Message {
+    let column = |message: Message, (place, call): (usize, &Call)| {
+        let returns_text = matches!(call.function, "bsse_create_keyring" | "bsse_login");
+        let (oid, length) = if returns_text { TEXT } else { VOID };
+        let origin = message.string(&call.label).u32(0).count(0);
+        origin
+            .u32(oid)
+            .bytes(&length.to_be_bytes())
+            .u32(u32::MAX)
+            .count(Format::of(formats, place) as usize)
+    };
+    calls.iter().enumerate().fold(Message::new(b'T').count(calls.len()), column)
+}
+
+pub fn completion() -> Message {
+    Message::new(b'C').string("SELECT 1")
+}
+
+impl Connection<'_> {
+    /// Carries the calls out, and returns their DataRow. Text and void are alike in both formats.
+    pub(super) fn call_all(
+        &mut self,
+        calls: &[Call],
+        parameters: &[Argument],
+    ) -> Result<Message, Failure> {
+        let mut row = Message::new(b'D').count(calls.len());
+        for call in calls {
+            row = row.value(Some(self.call(&Arguments { call, parameters })?.as_bytes()));
+        }
+        Ok(row)
+    }
+
+    /// The worker marks snippets only in ways that the client has asked for.
+    pub(super) fn authorize_headlines(
+        &mut self,
+        statement: &Statement,
+        parameters: &[Argument],
+    ) -> Result<(), Failure> {
+        for call in &statement.headlines {
+            let (arguments, default) = (Arguments { call, parameters }, HeadlineOptions::default());
+            let options = HeadlineOptions {
+                start: arguments.optional("start_sel")?.unwrap_or(&default.start).to_owned(),
+                stop: arguments.optional("stop_sel")?.unwrap_or(&default.stop).to_owned(),
+                max_words: arguments.number("max_words", default.max_words)?,
+                escape_html: arguments.flag("escape_html", default.escape_html)?,
+            };
+            if options != default {
+                self.session()?.authorize(self.pipe, Command::Headline(options))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, arguments: &Arguments) -> Result<String, Failure> {
+        let (schema, database) = (self.schema()?, self.database);
+        match arguments.call.function {
+            "bsse_create_keyring" => {
+                let recovery_key = bsse_client::create_keyring(
+                    self.pipe,
+                    &database.trust,
+                    &credentials(arguments)?,
+                )?;
+                return Ok(recovery_key.to_string());
+            }
+            "bsse_login" => {
+                let local = arguments.flag("local", false)?;
+                let session =
+                    Arc::new(Session::login(self.pipe, &database.trust, &credentials(arguments)?)?);
+                self.log_in(Login::Own(Arc::clone(&session)), local)?;
+                return Ok(database.logins.issue(self.role, &session));
+            }
+            "bsse_logout" => {
+                self.forward(&schema, arguments)?;
+                if let Some(session) = self.scope.session() {
+                    database.logins.revoke(session);
+                }
+                self.log_in(Login::Out, false)?;
+            }
+            "bsse_drop_search_index" => self.forward(&schema, arguments)?,
+            _ => {
+                let command = self.command(arguments)?;
+                self.session()?.authorize(self.pipe, command)?;
+                self.forward(&schema, arguments)?;
+            }
+        }
+        Ok(String::new())
+    }
+
+    fn command(&mut self, arguments: &Arguments) -> Result<Command, Failure> {
+        Ok(match arguments.call.function {
+            "bsse_reindex" => Command::Reindex,
+            "bsse_create_search_index" => {
+                let table = self.table(arguments)?;
+                let with_kind = |name: String| {
+                    let kind = table
+                        .encrypted
+                        .iter()
+                        .find(|column| column.0 == name)
+                        .map(|column| column.1);
+                    (name, kind)
+                };
+                Command::CreateSearchIndex(IndexShape {
+                    words: arguments.list("words")?,
+                    filters: arguments.list("filters")?.into_iter().map(with_kind).collect(),
+                    language: arguments.optional("language")?.unwrap_or("simple").to_owned(),
+                    unaccent: arguments.flag("unaccent", false)?,
+                    positions: arguments.flag("positions", true)?,
+                })
+            }
+            "bsse_create_blind_index" => Command::CreateBlindIndex {
+                column: self.column(arguments)?,
+                bits: arguments.number("bits", 16)?,
+                unique: arguments.flag("is_unique", false)?,
+            },
+            "bsse_drop_blind_index" => Command::DropBlindIndex { column: self.column(arguments)? },
+            "bsse_allow" => Command::Allow {
+                column: self.column(arguments)?,
+                reveal: arguments
+                    .text("reveal")?
+                    .parse()
+                    .map_err(|_| arguments.invalid("reveal"))?,
+            },
+            other => {
+                let message = format!("{other}() is not available on a sealed connection");
+                return Err(Failure::new(Code::FEATURE_NOT_SUPPORTED, message));
+            }
+        })
+    }
+
+    /// Calls the server's function, none of whose arguments is a secret.
+    fn forward(&mut self, schema: &str, arguments: &Arguments) -> Result<(), Failure> {
+        let all = arguments.all()?;
+        let named: Vec<_> =
+            (1..).zip(&all).map(|(n, (name, _))| format!("\"{name}\" => ${n}")).collect();
+        let values: Vec<_> = all.iter().map(|(_, text)| text.as_str()).collect();
+        let sql = format!("SELECT {schema}.{}({})", arguments.call.function, named.join(", "));
+        self.pipe.ask(&sql, &values).map(drop)
+    }
+
+    fn column(&mut self, arguments: &Arguments) -> Result<ColumnLabel, Failure> {
+        let table = self.table(arguments)?;
+        Ok(ColumnLabel::of(&table.schema, &table.name, arguments.text("column_name")?))
+    }
+
+    fn table(&mut self, arguments: &Arguments) -> Result<Table, Failure> {
+        let source = arguments.text("source")?;
+        self.refresh()?;
+        self.scope.now.catalog.table(source).ok_or_else(|| {
+            Failure::new(Code::UNDEFINED_TABLE, format!("no one table is named {source}"))
+                .hint("Check the name, and give its schema if several schemas have such a table.")
+        })
+    }
+
+    fn session(&self) -> Result<Arc<Session>, Failure> {
+        self.scope.session().cloned().ok_or_else(not_logged_in)
+    }
+}
+
+fn credentials(arguments: &Arguments) -> Result<Credentials, Failure> {
+    Ok(Credentials {
+        keyring: arguments.text("keyring")?.to_owned(),
+        member: arguments.text("member")?.to_owned(),
+        password: Secret::new(arguments.text("password")?),
+    })
+}

@@ -1,0 +1,220 @@
+//! Statements whose end the proxy waits for, because they change what later ones mean.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bsse_rewrite::{Action, Copy, Statement, Transaction};
+use bsse_wire::{Code, Failure};
+
+use super::{Connection, calls};
+use crate::copy::{Replace, Transcoder};
+use crate::message::Message;
+use crate::pipeline::{Audience, CopyIn, Expect, PRIVATE};
+
+/// What a text might do, going by the words in it. A false alarm costs only a wait.
+#[derive(Clone, Copy, Default)]
+pub struct Hints {
+    copies_in: bool,
+    /// The server reports a new setting only with the next ReadyForQuery, if at all.
+    changes_settings: bool,
+}
+
+impl Hints {
+    pub fn of(sql: &str) -> Self {
+        let sql = sql.to_ascii_lowercase();
+        let settings =
+            ["timezone", "time zone", "datestyle", "bytea_output", "standard_conforming"];
+        let sets = |name: &&str| {
+            let before = |(place, _): (usize, _)| &sql.as_bytes()[place.max(24) - 24..place];
+            sql.match_indices(name)
+                .map(before)
+                .any(|words: &[u8]| words.windows(3).any(|word| word == b"set"))
+        };
+        Self {
+            copies_in: sql.contains("copy") && (sql.contains("stdin") || sql.contains("stdout")),
+            changes_settings: settings.iter().any(sets),
+        }
+    }
+
+    /// Whether the statement is a step even while the scope is closed.
+    pub fn need_step(self, statement: &Statement) -> bool {
+        let is_ordinary = matches!(statement.action, Action::Send | Action::Transaction(_));
+        let has_effects = statement.catalog.is_some() || !statement.headlines.is_empty();
+        !is_ordinary || has_effects || self.copies_in || self.changes_settings
+    }
+}
+
+impl Connection<'_> {
+    /// Runs one statement of a simple query, as `verbatim` if that is all the client wrote.
+    pub(super) fn simple_step(
+        &mut self,
+        statement: &Statement,
+        verbatim: Option<&str>,
+        hints: Hints,
+    ) -> Result<(), Failure> {
+        self.pipe.settle()?;
+        self.pipe.in_batch = true;
+        match &statement.action {
+            Action::Calls(calls) => {
+                let row = self.call_all(calls, &[])?;
+                self.pipe.tell(&calls::description(calls, &[]));
+                self.pipe.tell(&row);
+                self.pipe.tell(&calls::completion());
+            }
+            Action::SetSession { token, local } => self.set_session(token.as_deref(), *local)?,
+            _ => {
+                let sql = verbatim.map_or_else(|| self.render(statement), |sql| Ok(sql.into()))?;
+                self.authorize_headlines(statement, &[])?;
+                self.pipe.open_private(&sql, verbatim.is_none(), &[], Audience::Errors);
+                let describe = Message::new(b'D').bytes(b"P").string(PRIVATE);
+                self.pipe.send(&describe, Expect::Heading, Audience::Client);
+                self.step(&Message::new(b'E').string(PRIVATE).u32(0), Some(statement), hints)?;
+                self.pipe.close_private(Audience::Errors);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends an Execute, sees it through, and follows what it did.
+    pub(super) fn step(
+        &mut self,
+        execute: &Message,
+        statement: Option<&Statement>,
+        hints: Hints,
+    ) -> Result<(), Failure> {
+        let action = statement.map_or(&Action::Send, |statement| &statement.action);
+        let copy = if let Action::Copy(copy) = action { Some(copy) } else { None };
+        // Logged out, ciphertext is what the client is to get.
+        let opened = copy.filter(|copy| !copy.from && self.pipe.codec.session.is_some());
+        let opened = opened.map(|copy| Box::new(self.transcoder(copy)));
+        if hints.copies_in {
+            // No earlier request may take the leave to ask for data.
+            self.pipe.settle()?;
+            self.pipe.copy_in = CopyIn::Allowed;
+        }
+        self.pipe.send(execute, Expect::Rows(opened), Audience::Client);
+        self.pipe.tag.clear();
+        self.pipe.settle()?;
+        if self.pipe.copy_in == CopyIn::Running {
+            self.copy_in(copy)?;
+        }
+        self.pipe.copy_in = CopyIn::No;
+
+        if let Some(catalog) = statement.and_then(|statement| statement.catalog.clone()) {
+            self.scope.change().catalog = Arc::new(catalog);
+            self.pipe.signs.schema_changed = true;
+        }
+        if hints.changes_settings {
+            self.doubt_settings();
+        }
+        self.follow(action)
+    }
+
+    /// Closes the scope, and shares what the transaction did to the catalog.
+    pub(super) fn end_transaction(&mut self, committed: bool) -> Result<(), Failure> {
+        self.settings_in_doubt |= std::mem::take(&mut self.settings_changed);
+        let base = self.scope.end(committed);
+        self.pipe.codec.session = self.scope.session().cloned();
+        match base {
+            Some(base) if !Arc::ptr_eq(&base, &self.scope.now.catalog) => {
+                let shared = self.database.pins.commit(&base, &self.scope.now.catalog);
+                shared.map_err(|failure| self.pipe.fatal(failure))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn follow(&mut self, action: &Action) -> Result<(), Failure> {
+        match action {
+            Action::Prepare { name, prepared } => {
+                Rc::make_mut(&mut self.sql_prepared).insert(name.clone(), prepared.clone());
+            }
+            Action::Deallocate(Some(name)) => {
+                if self.statements.remove(name.as_bytes()).is_none() {
+                    Rc::make_mut(&mut self.sql_prepared).remove(name);
+                }
+            }
+            Action::Deallocate(None) => self.deallocate_all(),
+            Action::Reset { prepared } => {
+                if *prepared {
+                    self.deallocate_all();
+                }
+                self.doubt_settings();
+                self.log_in(self.default_login(), false)?;
+            }
+            Action::Transaction(Transaction::Savepoint(name)) => self.scope.savepoint(name),
+            Action::Transaction(Transaction::Release(name)) => self.scope.release(name),
+            Action::Transaction(Transaction::RollbackTo(name)) => {
+                self.scope.roll_back_to(name);
+                self.pipe.codec.session = self.scope.session().cloned();
+                self.settings_in_doubt |= self.settings_changed;
+            }
+            // COMMIT of a failed transaction is tagged ROLLBACK.
+            Action::Transaction(Transaction::Commit) => {
+                self.end_transaction(self.pipe.tag != b"ROLLBACK")?
+            }
+            Action::Transaction(Transaction::Rollback) => self.end_transaction(false)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn doubt_settings(&mut self) {
+        self.scope.change();
+        (self.settings_in_doubt, self.settings_changed) = (true, true);
+    }
+
+    fn deallocate_all(&mut self) {
+        self.statements.retain(|name, _| name.is_empty());
+        self.sql_prepared = Rc::default();
+    }
+
+    /// Carries the data of COPY FROM STDIN, up to the statement's end.
+    fn copy_in(&mut self, copy: Option<&Copy>) -> Result<(), Failure> {
+        if let Err(failure) = self.carry_rows(copy.map(|copy| self.transcoder(copy))) {
+            if self.pipe.broken {
+                return Err(failure);
+            }
+            self.pipe.fail_copy(failure);
+        }
+        self.pipe.copy_in = CopyIn::No;
+        self.pipe.settle()
+    }
+
+    fn carry_rows(&mut self, mut transcoder: Option<Transcoder>) -> Result<(), Failure> {
+        while let Some(message) = self.pipe.next_in_copy()? {
+            let codec = &self.pipe.codec;
+            let seal: Replace = &mut |slot, format, field| codec.seal(slot, 0, format, field);
+            let body = match (message.tag, &mut transcoder) {
+                (b'd', Some(transcoder)) => transcoder.feed(&message.body, seal)?,
+                (b'c', Some(transcoder)) => transcoder.finish(seal)?,
+                (b'd' | b'c', None) => message.body,
+                // As the server does, for clients that send these after every Execute.
+                (b'H' | b'S', _) => continue,
+                // The client's reason may quote its data, so the server does not get it.
+                (b'f', _) => {
+                    let message = format!("COPY from stdin failed: {}", message.reader().text()?);
+                    return Err(Failure::new(Code(*b"57014"), message));
+                }
+                _ => {
+                    return Err(Failure::new(
+                        Code::PROTOCOL_VIOLATION,
+                        "unexpected message during COPY",
+                    ));
+                }
+            };
+            if !body.is_empty() {
+                self.pipe.post(&Message { tag: b'd', body });
+            }
+            if message.tag == b'c' {
+                self.pipe.post(&Message::new(b'c'));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn transcoder(&self, copy: &Copy) -> Transcoder {
+        Transcoder::new(copy.clone(), self.options.max_message)
+    }
+}
