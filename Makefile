@@ -33,15 +33,14 @@ setup-build:
 build: setup-build ## Build everything, unoptimised
 	$(CARGO) build --workspace --lib --bins --examples
 
-release: setup-build ## Build the extension and the worker, optimised
-	$(CARGO) build --release --locked -p bsse-extension -p bsse-worker
+release: setup-build ## Build the extension, the worker and bsse, optimised
+	$(CARGO) build --release --locked -p bsse-extension -p bsse-worker -p bsse-cli
 
 install: $(if $(filter debug,$(PROFILE)),build,release) ## Install them (PG_CONFIG, PREFIX, DESTDIR)
 	@scripts/install $(PROFILE)
 
 tools-debug: build
 
-# Built apart, so that `make install` need not wait for a PostgreSQL client library.
 tools-release: release
 	$(CARGO) build --release --locked -p bsse-tools
 
@@ -82,9 +81,11 @@ endif
 psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 	@$(SANDBOXED) psql -X
 
-lint: setup ## Check formatting, and run clippy and shellcheck
+lint: setup ## Check formatting, and run clippy, ruff and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	scripts/ruff format --check
+	scripts/ruff check
 	shellcheck --external-sources scripts/* .ci/run gramine/regress
 
 clean: ## Remove what was built

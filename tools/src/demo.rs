@@ -33,11 +33,12 @@ pub fn run() -> Result<()> {
         queries = vec![query];
     }
 
-    heading("1. Start a throwaway PostgreSQL and worker, and log in to a new keyring");
+    heading("1. Start a throwaway PostgreSQL, worker and proxy, and log in to a new keyring");
     let options = Options::for_tests().set("timezone", "UTC").set("max_wal_size", "4GB");
     let cluster = options.try_start()?;
     let database = Database::new(&cluster, "bsse");
-    let mut sql = database.connect();
+    println!("   All of this goes through bsse proxy, so PostgreSQL gets only ciphertext.");
+    let mut sql = database.sealed().connect();
     execute(&mut sql, "CREATE EXTENSION bsse")?;
     execute(&mut sql, "SELECT bsse_create_keyring('demo', 'me', 'a long passphrase')")?;
     execute(&mut sql, "SELECT bsse_login('demo', 'me', 'a long passphrase')")?;
