@@ -10,6 +10,7 @@ mod harness;
 mod languages;
 mod merger;
 mod oracle;
+mod proxy;
 mod replication;
 mod rewriting;
 mod sandbox;

@@ -154,9 +154,12 @@ impl Cluster {
         value.expect("the sandbox exports the variable").to_owned()
     }
 
-    /// A command for one of PostgreSQL's programs, aimed at this cluster and no other.
+    /// A command for one of PostgreSQL's programs, else one on the `PATH` such as `bsse`, aimed at
+    /// this cluster and no other.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(self.bindir.join(program));
+        let path = Some(self.bindir.join(program)).filter(|path| path.exists());
+        let mut command = staged(path.unwrap_or_else(|| program.into()));
+        command.env("BSSE_TRUST", self.dir.join("trust.toml")).env_remove("BSSE_PASSWORD");
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"PG") {
                 command.env_remove(name);
@@ -237,7 +240,7 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            for name in ["postgres.log", "worker.log"] {
+            for name in ["postgres.log", "worker.log", "proxy.log"] {
                 let log = fs::read_to_string(self.dir.join(name)).unwrap_or_default();
                 let lines: Vec<_> = log.lines().collect();
                 let tail = lines[lines.len().saturating_sub(20)..].join("\n");

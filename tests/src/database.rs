@@ -12,13 +12,29 @@ use crate::{Cluster, Session};
 pub struct Database<'a> {
     cluster: &'a Cluster,
     name: String,
+    port: Option<u16>,
 }
 
 impl<'a> Database<'a> {
     /// Names a database that already exists.
     pub fn new(cluster: &'a Cluster, name: &str) -> Self {
         let name = name.to_owned();
-        Self { cluster, name }
+        Self { cluster, name, port: None }
+    }
+
+    /// The same database, reached through the sandbox's proxy.
+    pub fn sealed(&self) -> Self {
+        self.through(self.cluster.variable("BSSE_PROXY_PORT").parse().expect("a port number"))
+    }
+
+    /// The same database, reached through whatever listens on this loopback port.
+    pub fn through(&self, port: u16) -> Self {
+        Self { port: Some(port), ..Self::new(self.cluster, &self.name) }
+    }
+
+    /// The port that connections go to.
+    pub fn port(&self) -> u16 {
+        self.port.unwrap_or_else(|| self.cluster.variable("PGPORT").parse().expect("a port number"))
     }
 
     /// Its name.
@@ -37,7 +53,7 @@ impl<'a> Database<'a> {
         let mut config = Config::new();
         config
             .host(&variable("PGHOST"))
-            .port(variable("PGPORT").parse().expect("a port number"))
+            .port(self.port())
             .user(&variable("PGUSER"))
             .password(variable("PGPASSWORD"))
             .dbname(&self.name);
@@ -65,10 +81,10 @@ impl<'a> Database<'a> {
         session
     }
 
-    /// A command for `psql`, `pg_dump`, `pgbench` and the like, aimed at this database.
+    /// A command for `psql`, `pgbench`, `bsse` and the like, aimed at this database.
     pub fn command(&self, program: &str) -> Command {
         let mut command = self.cluster.command(program);
-        command.env("PGDATABASE", &self.name);
+        command.env("PGDATABASE", &self.name).env("PGPORT", self.port().to_string());
         command
     }
 

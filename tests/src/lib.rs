@@ -16,6 +16,8 @@ mod cluster;
 pub mod data;
 mod database;
 pub mod literals;
+pub mod pooler;
+pub mod proxy;
 pub mod scan;
 mod session;
 pub mod tap;

@@ -1,13 +1,10 @@
 //! Encrypted columns under the things that applications and drivers do.
 
-use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Command, Stdio};
 
+use bsse_tests::pooler::Pooler;
 use bsse_tests::postgres::types::{Format, FromSql, IsNull, ToSql, Type, private::BytesMut};
-use bsse_tests::postgres::{Config, NoTls};
-use bsse_tests::{Database, MEMBER, PASSWORD, Session, database, eventually, literal};
+use bsse_tests::{MEMBER, PASSWORD, database, literal};
 
 use super::{JOIN_PLANS, explain, ids, keeper, use_plan};
 
@@ -176,56 +173,6 @@ fn a_transaction_pooler_passes_no_local_login_on() {
     let again = format!("BEGIN; SET LOCAL bsse.session = {}; {read}; COMMIT", literal(&token));
     assert_eq!(a.value(&again), "vole");
     assert!(b.value(read).starts_with("bsse:"));
-}
-
-/// pgbouncer in transaction mode with a pool of one, on a socket in a folder of its own.
-struct Pooler {
-    process: Child,
-    dir: tempfile::TempDir,
-}
-
-impl Pooler {
-    fn start(database: &Database) -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        let [host, port, user, password] = ["PGHOST", "PGPORT", "PGUSER", "PGPASSWORD"]
-            .map(|name| database.cluster().variable(name));
-        let (name, sockets) = (database.name(), dir.path().join("sockets"));
-        let settings = format!(
-            "[databases]\npool = host={host} port={port} dbname={name} user={user} password='{password}'\n\
-             [pgbouncer]\nunix_socket_dir = {}\nauth_type = any\npool_mode = transaction\n\
-             default_pool_size = 1\n",
-            sockets.display()
-        );
-        let file = dir.path().join("pgbouncer.ini");
-        fs::write(&file, settings).unwrap();
-        fs::create_dir(&sockets).unwrap();
-        fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o700)).unwrap();
-
-        let mut command = Command::new("pgbouncer");
-        command.env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin");
-        // It refuses to run as root.
-        if bsse_tests::succeed(Command::new("id").arg("-u")).trim() == "0" {
-            bsse_tests::succeed(Command::new("chown").args(["-R", "postgres"]).arg(dir.path()));
-            command.args(["-u", "postgres"]);
-        }
-        let process =
-            command.arg(file).stderr(Stdio::null()).spawn().expect("pgbouncer is installed");
-        Self { process, dir }
-    }
-
-    fn connect(&self) -> Session {
-        let mut config = Config::new();
-        config.host_path(self.dir.path().join("sockets")).port(6432).user("any").dbname("pool");
-        eventually("pgbouncer listens", || config.connect(NoTls).is_ok());
-        config.connect(NoTls).unwrap().into()
-    }
-}
-
-impl Drop for Pooler {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
-    }
 }
 
 /// A value of any type, as bytes on the wire.
