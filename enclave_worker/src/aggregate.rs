@@ -2,9 +2,9 @@
 //! keeps none, and parallel processes can combine theirs.
 
 use bsse_crypto::{Key, Purpose, Zeroizing};
-use bsse_value::Accumulator;
+use bsse_value::{Accumulator, Kind};
 use bsse_wire::{
-    Aggregate, Failure, Fold, Reply, Term,
+    Aggregate, Code, Failure, Fold, Reply, Term,
     value::{Content, Header, Scope, Value},
 };
 
@@ -13,6 +13,9 @@ use crate::{compare::Plain, session::Context};
 /// The server can add a value to itself at will, and would read it off the points where a total grows
 /// a size. So a sealed session's totals all have this size, which holds about 1,000 digits.
 const SEALED_TOTAL_LEN: usize = 1023;
+
+/// No sum of this many `int4` values overflows an `int8`.
+const SEALED_INT4_TERMS: u64 = 1 << 32;
 
 /// Folds at least one term.
 pub fn fold(context: &Context, fold: &Fold) -> Result<Reply, Failure> {
@@ -73,6 +76,20 @@ fn add(state: Option<State>, next: &Plain, is_partial: bool) -> Result<State, Fa
     Ok(State::Total(total))
 }
 
+/// The least multiple of a value that overflows gives the value away, and the server can form any
+/// multiple by doubling partial sums. So the refusal follows from the count, which it knows.
+fn rule_out_overflow(context: &Context, total: &Accumulator) -> Result<(), Failure> {
+    if context.sealed().is_none()
+        || total.kind() != Kind::Int4
+        || total.count() <= SEALED_INT4_TERMS
+    {
+        return Ok(());
+    }
+    let message = format!("a sealed session sums at most {SEALED_INT4_TERMS} bsse_int4 values");
+    Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message)
+        .hint("Sum them in parts, or store them as bsse_int8."))
+}
+
 fn total_len(context: &Context) -> usize {
     context.sealed().map_or(0, |_| SEALED_TOTAL_LEN)
 }
@@ -83,6 +100,7 @@ impl State {
         let (kind, plain) = match self {
             Self::Extreme(best) => return context.sealer(Content::Value(best.kind))(&best.bytes),
             Self::Total(total) if aggregate == Aggregate::Sum => {
+                rule_out_overflow(context, total)?;
                 (total.kind().sum_kind(), total.sum()?)
             }
             Self::Total(total) => (total.kind().avg_kind(), total.avg()?),

@@ -65,6 +65,11 @@ impl Accumulator {
         self.kind
     }
 
+    /// How many values it has seen.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
     /// Takes in one plaintext.
     pub fn add(&mut self, plain: &[u8]) -> Result<(), Error> {
         let count = self.count_with(1)?;

@@ -323,3 +323,26 @@ fn sizes_of_results_do_not_depend_on_plaintext() {
     });
     assert_eq!(sizes[0], sizes[1]);
 }
+
+#[test]
+fn whether_a_sum_fails_does_not_depend_on_plaintext() {
+    let scene = Scene::new();
+    let doublings = |number: i32| {
+        let value = scene.client.seal(Kind::Int4, Intent::Store(None), &number.to_be_bytes());
+        let mut terms = vec![Term::Value(value.unwrap().bytes().to_vec().into())];
+        for doubled in 0.. {
+            match scene.operate(fold(Aggregate::Sum, terms)) {
+                Ok(Reply::Folded { partial, result }) => {
+                    let sum = scene.client.open(&result.unwrap()).unwrap();
+                    assert_eq!(*sum.bytes, (i64::from(number) << doubled).to_be_bytes());
+                    terms = vec![Term::Partial(partial.clone()), Term::Partial(partial)];
+                }
+                outcome => return (doubled, code(outcome)),
+            }
+        }
+        unreachable!("a count has 64 bits")
+    };
+    for number in [0, 1, -7, 90_000, i32::MAX, i32::MIN] {
+        assert_eq!(doublings(number), (33, "54000".to_owned()), "{number}");
+    }
+}
