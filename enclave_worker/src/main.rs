@@ -20,6 +20,7 @@ mod worker_key;
 
 use std::{
     error::Error,
+    panic,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -95,6 +96,11 @@ struct KeyOptions {
 }
 
 fn main() -> ExitCode {
+    // The host reads the log, and a panic's message may quote plaintext, as that of a bad slice does.
+    panic::set_hook(Box::new(|panic| match panic.location() {
+        Some(place) => eprintln!("bsse-worker: internal error at {place}"),
+        None => eprintln!("bsse-worker: internal error"),
+    }));
     match run(Arguments::parse().command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
