@@ -117,8 +117,10 @@ impl Target {
             "verify-full" => (SslMode::Require, true),
             _ => return Err(invalid("its sslmode is unknown")),
         };
-        // As in libpq, a UNIX socket needs no TLS.
-        let mode = if settings["host"].starts_with('/') { SslMode::Disable } else { mode };
+        // As in libpq, a UNIX socket needs no TLS. But the mode holds for all hosts alike.
+        let is_local = !settings.contains_key("hostaddr")
+            && settings["host"].split(',').all(|host| host.starts_with('/'));
+        let mode = if is_local { SslMode::Disable } else { mode };
 
         let quote = |value: &str| value.replace('\\', r"\\").replace('\'', r"\'");
         let pairs =
@@ -237,6 +239,12 @@ mod tests {
     fn a_mode_that_verifies_never_becomes_one_that_does_not() {
         let full = resolve("sslmode=verify-full").ok().unwrap();
         assert!(full.checks_host && full.config.get_ssl_mode() == SslMode::Require);
+        let mode = |hosts| {
+            resolve(&format!("sslmode=verify-full {hosts}")).ok().unwrap().config.get_ssl_mode()
+        };
+        assert_eq!(mode("host=/run,/tmp"), SslMode::Disable);
+        assert_eq!(mode("host=/run,db"), SslMode::Require);
+        assert_eq!(mode("host=/run hostaddr=192.0.2.1"), SslMode::Require);
         assert!(
             resolve("sslmode=verify-ca sslrootcert=/missing").ok().unwrap().connector().is_err()
         );
