@@ -9,13 +9,20 @@ use pg_query::{Node, NodeEnum};
 use super::Analyser;
 use crate::refusal::{Refusal, Result};
 use crate::source::syntax_error;
-use crate::tree::{constant_text, last_name};
+use crate::tree::{constant_text, each, inner, last_name};
 use crate::{Action, Transaction};
 
 impl Analyser<'_> {
     pub(super) fn statement(&mut self, node: &Node) -> Result<Action> {
         use NodeEnum::*;
-        match node.node.as_ref().ok_or_else(syntax_error)? {
+        let kind = node.node.as_ref().ok_or_else(syntax_error)?;
+        if stores_session(kind) {
+            return Err(Refusal::unsafe_sql(
+                "the server must not be given a value of bsse.session to keep",
+                "Use SET bsse.session or PGOPTIONS, or start the proxy with --keyring and --member.",
+            ));
+        }
+        match kind {
             SelectStmt(select) => self.top_select(node, select)?,
             InsertStmt(_) | UpdateStmt(_) | DeleteStmt(_) | MergeStmt(_) | ExecuteStmt(_) => {
                 self.query(node)?;
@@ -135,6 +142,24 @@ impl Analyser<'_> {
         }
         Ok(())
     }
+}
+
+/// What a client sets `bsse.session` to admits its holder to the proxy, and so to plaintext.
+fn stores_session(node: &NodeEnum) -> bool {
+    let is_session = |set: &VariableSetStmt| {
+        set.name.eq_ignore_ascii_case("bsse.session") && !set.args.is_empty()
+    };
+    let options = match node {
+        NodeEnum::AlterRoleSetStmt(it) => return it.setstmt.as_ref().is_some_and(is_session),
+        NodeEnum::AlterDatabaseSetStmt(it) => return it.setstmt.as_ref().is_some_and(is_session),
+        NodeEnum::AlterSystemStmt(it) => return it.setstmt.as_ref().is_some_and(is_session),
+        NodeEnum::AlterFunctionStmt(it) => &it.actions,
+        NodeEnum::CreateFunctionStmt(it) => &it.options,
+        _ => return false,
+    };
+    each!(DefElem in options).any(
+        |option| matches!(inner(&option.arg), Some(NodeEnum::VariableSetStmt(set)) if is_session(set)),
+    )
 }
 
 fn set_variable(set: &VariableSetStmt) -> Action {

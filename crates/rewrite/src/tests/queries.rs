@@ -187,6 +187,12 @@ fn refusals() {
         SELECT * FROM XMLTABLE('/r' PASSING (SELECT NULL FROM keeper WHERE tag = 'a') COLUMNS c int) ==> !0A000
         SELECT query_to_xml('SELECT 1 FROM keeper WHERE tag = ''a''', true, true, '') ==> !0A000
         SELECT set_config('BSSE.session', '', false) ==> !0A000
+        ALTER ROLE app SET bsse.session = 'a' ==> !0A000
+        ALTER DATABASE zoo SET "BSSE".session TO 'a' ==> !0A000
+        ALTER SYSTEM SET bsse.session = 'a' ==> !0A000
+        ALTER FUNCTION f() SET bsse.session = 'a' ==> !0A000
+        CREATE FUNCTION f() RETURNS int SET bsse.session = 'a' LANGUAGE sql AS 'SELECT 1' ==> !0A000
+        ALTER ROLE app RESET bsse.session ==> verbatim
         SELECT 1; SELECT * FROM keeper WHERE tga = 'a' ==> !42703
         "#,
     );
