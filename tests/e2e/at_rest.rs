@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::thread;
 
-use bsse_tests::{Cluster, Database, MEMBER, Options, PASSWORD, Session, scan, succeed};
+use bsse_tests::{
+    Cluster, Database, MEMBER, Options, PASSWORD, Session, eventually, scan, succeed,
+};
 
 /// Words of stored values, of values that were refused, and of queries. All share a long mark,
 /// which no ciphertext holds by chance.
@@ -71,10 +74,32 @@ fn fail_in_many_ways(database: &Database, sql: &mut Session) {
     let copy = database.psql("COPY keeper (id, memo) FROM STDIN;\n4\tzugzwangcopied\n\\.\n");
     assert!(String::from_utf8_lossy(&copy.stderr).contains("28000"));
 
+    // PostgreSQL refuses these before bsse is called, or after it has seen a commit.
+    let login = Session::login_sql("acme");
+    stranger.run("BEGIN; COMMIT");
+    stranger.fails(&login.replace("bsse_login", "BSSE_LOG_IN"), "42883");
+    stranger.fails(&format!("BEGIN; {login}; SELECT bsse_logout(); COMMIT; SELECT 1/0"), "22012");
+    deadlock(database, sql, stranger);
+
     database.cluster().stop_worker();
     sql.fails("INSERT INTO keeper VALUES (4, 'zugzwangelk', 'zugzwangunsent')", "57P03");
     sql.fails(&Session::login_sql("acme"), "57P03");
     database.cluster().up();
+}
+
+/// The victim of a deadlock logs the other party's statement too.
+fn deadlock(database: &Database, sql: &mut Session, mut victim: Session) {
+    victim.run("SET deadlock_timeout = '10ms'; BEGIN; COMMIT");
+    victim.run("BEGIN; SELECT pg_advisory_xact_lock(1)");
+    sql.run("SET deadlock_timeout = '1h'; BEGIN; SELECT pg_advisory_xact_lock(2)");
+    let mut watcher = database.connect();
+    thread::scope(|scope| {
+        scope.spawn(|| sql.run("SELECT pg_advisory_xact_lock(1), 'zugzwangwait'::bsse_text; END"));
+        eventually("one waits", || {
+            watcher.number("SELECT count(*) FROM pg_locks WHERE NOT granted") == 1
+        });
+        victim.fails("SELECT pg_advisory_xact_lock(2)", "40P01");
+    });
 }
 
 fn dumps(database: &Database) -> [PathBuf; 2] {
