@@ -20,7 +20,7 @@ CREATE TABLE bsse.search_indexes (
     unaccent boolean NOT NULL,
     positions boolean NOT NULL,
     analyzer integer NOT NULL,
-    -- The labels of the enums among the key and filter columns. The index stores them as text.
+    -- Of the enums and records among the key and filter columns, which the index stores as text.
     labels text[] NOT NULL DEFAULT '{}',
     -- Why the index no longer follows its table.
     stale text
@@ -33,6 +33,9 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'follow_writes_wrapper';
 
 CREATE FUNCTION bsse.in_logical_replication() RETURNS boolean
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'in_logical_replication_wrapper';
+
+CREATE FUNCTION bsse.require_current_catalog(tables oid[]) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'require_current_catalog_wrapper';
 
 -- A subscription fires no statement trigger, and has no keys.
 CREATE FUNCTION bsse.note_replicated_write() RETURNS trigger
@@ -80,8 +83,8 @@ BEGIN ATOMIC
     SELECT name, type::regtype FROM layer JOIN pg_type t ON t.oid = type AND typtype <> 'd';
 END;
 
--- The labels of all enums that the index prints, inside arrays, ranges and records too.
-CREATE FUNCTION bsse.enum_labels(i bsse.search_indexes) RETURNS text[] LANGUAGE sql STABLE
+-- The types of the key and filter columns, and all types inside their arrays, ranges and records.
+CREATE FUNCTION bsse.printed_types(i bsse.search_indexes) RETURNS SETOF oid LANGUAGE sql STABLE
 BEGIN ATOMIC
     WITH RECURSIVE used (type) AS (
         SELECT type::oid FROM bsse.column_types((i).source) WHERE name = ANY ((i).key_columns || (i).filters)
@@ -90,8 +93,16 @@ BEGIN ATOMIC
             VALUES (typelem), (typbasetype)
             UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
             UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) parts (part))
-    SELECT ARRAY(SELECT enumlabel::text FROM pg_enum JOIN used ON enumtypid = type);
+    SELECT type FROM used;
 END;
+
+-- What the text of those types rests on: each label of an enum, and each record's list of fields.
+CREATE FUNCTION bsse.type_labels(i bsse.search_indexes) RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT enumlabel::text FROM pg_enum WHERE enumtypid IN (SELECT bsse.printed_types(i))
+    UNION ALL
+    SELECT array_agg(attname ORDER BY attnum)::text FROM pg_type t JOIN pg_attribute ON attrelid = typrelid
+    WHERE t.oid IN (SELECT bsse.printed_types(i)) AND NOT attisdropped GROUP BY t.oid);
 
 -- Each indexed column once, in the order that bsse_search_replica lists them.
 CREATE FUNCTION bsse.watched_columns(i bsse.search_indexes) RETURNS text[] LANGUAGE sql IMMUTABLE
@@ -160,6 +171,14 @@ BEGIN
                 USING ERRCODE = 'feature_not_supported', HINT = 'Use numeric.';
         END IF;
     END LOOP;
+    SELECT oid::regtype AS type INTO c FROM pg_type
+    WHERE oid IN (SELECT bsse.printed_types(i))
+      AND (typnamespace = 'pg_catalog'::regnamespace AND typname ~ '^(reg|aclitem)'
+           OR typrelid IN (SELECT oid FROM pg_class WHERE relkind <> 'c'));
+    IF FOUND THEN
+        RAISE 'a search index cannot hold type %, whose text changes with DDL on other objects', c.type
+            USING ERRCODE = 'feature_not_supported', HINT = 'Use text, oid, or a type made with CREATE TYPE.';
+    END IF;
 END $$;
 
 -- A statement trigger fires only for the table that the statement names, so each partition has its own.
@@ -204,7 +223,7 @@ BEGIN
         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER bsse_search_replica, ENABLE ALWAYS TRIGGER bsse_search_row
     $sql$, target, (SELECT string_agg(quote_ident(name), ', ') FROM unnest(bsse.watched_columns(i)) name));
     PERFORM bsse.add_statement_triggers(relation) FROM unnest(i.relations) relation;
-    UPDATE bsse.search_indexes SET stale = NULL, labels = bsse.enum_labels(i) WHERE source = target;
+    UPDATE bsse.search_indexes SET stale = NULL, labels = bsse.type_labels(i) WHERE source = target;
 END $$;
 
 -- Makes the index, unless the same one is there: then the caller builds its keyring's part of that.
@@ -229,7 +248,11 @@ BEGIN
         RETURN;
     END IF;
 
-    i.number := nextval('bsse.search_indexes_number_seq');
+    -- A dump of the schema alone has the tables of earlier numbers, but not the sequence's value.
+    LOOP
+        i.number := nextval('bsse.search_indexes_number_seq');
+        EXIT WHEN to_regclass(format('bsse.search_%s_parts', i.number)) IS NULL;
+    END LOOP;
     EXECUTE format($sql$
         -- Four rows fill a page. Each value has the same size.
         CREATE TABLE bsse.%1$s_blocks (
@@ -258,13 +281,14 @@ DECLARE
     i bsse.search_indexes;
 BEGIN
     DELETE FROM bsse.search_indexes WHERE source = target RETURNING * INTO i;
-    IF FOUND THEN
-        PERFORM bsse.drop_triggers(i.relations);
+    PERFORM bsse.drop_triggers(i.relations);
+    -- A restore with --clean drops these tables' keys first, and fails unless it can drop them too.
+    IF bsse.primary_key(to_regclass(format('bsse.search_%s_parts', i.number))) IS NOT NULL THEN
         EXECUTE format('DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_owners',
                        'search_' || i.number);
     END IF;
 END $$;
 
 REVOKE ALL ON FUNCTION bsse.add_statement_triggers, bsse.drop_triggers, bsse.revive_search_index,
-    bsse.define_search_index, bsse.remove_search_index FROM PUBLIC;
+    bsse.define_search_index, bsse.remove_search_index, bsse.require_current_catalog FROM PUBLIC;
 

@@ -48,12 +48,12 @@ BEGIN
     PERFORM bsse.drop_triggers(gone);
 END $$;
 
-CREATE FUNCTION bsse.follow_enums(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION bsse.follow_types(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    now constant text[] := bsse.enum_labels(i);
+    now constant text[] := bsse.type_labels(i);
 BEGIN
     IF NOT now @> i.labels THEN
-        PERFORM bsse.mark_stale(i.source, 'a value of an enum was renamed');
+        PERFORM bsse.mark_stale(i.source, 'one of its enum or composite types was changed');
     ELSIF NOT i.labels @> now THEN
         UPDATE bsse.search_indexes SET labels = now WHERE source = i.source;
     END IF;
@@ -69,6 +69,8 @@ DECLARE
     i bsse.search_indexes;
     t record;
 BEGIN
+    PERFORM bsse.require_current_catalog(CASE WHEN TG_TAG <> 'ALTER TYPE' THEN touched::oid[] END);
+
     -- Each change must reach the index exactly once. A partition's owner makes its row triggers, so
     -- the function cannot be kept from anyone.
     SELECT tgname, tgrelid::regclass INTO t FROM pg_trigger
@@ -88,7 +90,7 @@ BEGIN
     LOOP
         PERFORM bsse.check_followable(i.source), bsse.follow_renames(i), bsse.follow_partitions(i);
         IF TG_TAG = 'ALTER TYPE' THEN
-            PERFORM bsse.follow_enums(i);
+            PERFORM bsse.follow_types(i);
         END IF;
         IF EXISTS (SELECT FROM bsse.search_triggers WHERE relation = ANY (i.relations) AND enabled = 'D') THEN
             PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled');
@@ -112,6 +114,7 @@ DECLARE
         FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('trigger', 'table constraint'));
     i bsse.search_indexes;
 BEGIN
+    PERFORM bsse.require_current_catalog(touched::oid[]);
     FOR i IN SELECT * FROM bsse.search_indexes WHERE relations && touched LOOP
         -- As with any index, dropping its table or one of its columns drops it.
         IF NOT ARRAY(SELECT name FROM bsse.column_types(i.source)) @> bsse.watched_columns(i) THEN
@@ -128,7 +131,7 @@ BEGIN
     END LOOP;
 END $$;
 
-REVOKE ALL ON FUNCTION bsse.mark_stale, bsse.follow_renames, bsse.follow_partitions, bsse.follow_enums,
+REVOKE ALL ON FUNCTION bsse.mark_stale, bsse.follow_renames, bsse.follow_partitions, bsse.follow_types,
     bsse.search_after_ddl, bsse.search_after_drop FROM PUBLIC;
 
 CREATE EVENT TRIGGER bsse_search_after_ddl ON ddl_command_end EXECUTE FUNCTION bsse.search_after_ddl();

@@ -5,6 +5,7 @@ mod bad_input;
 mod blind;
 mod columns;
 mod commands;
+mod drift;
 mod forward_privacy;
 mod harness;
 mod languages;

@@ -44,10 +44,15 @@ pub fn session_role() -> String {
     name.unwrap_or_default()
 }
 
+/// Whether each statement sees all that was committed before it.
+pub fn is_read_committed() -> bool {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::XactIsoLevel <= pg_sys::XACT_READ_COMMITTED as i32 }
+}
+
 /// Refuses what needs each statement to see all that is committed.
 pub fn require_read_committed(what: &str) {
-    // SAFETY: it reads process state.
-    if unsafe { pg_sys::XactIsoLevel } > pg_sys::XACT_READ_COMMITTED as i32 {
+    if !is_read_committed() {
         let message = format!("{what} only in a READ COMMITTED transaction");
         let hint = "Start the transaction with BEGIN ISOLATION LEVEL READ COMMITTED.";
         raise(Failure::new(Code::FEATURE_NOT_SUPPORTED, message).hint(hint));

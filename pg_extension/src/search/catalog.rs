@@ -17,8 +17,11 @@ pub struct SearchIndex {
     /// The source and all its partitions.
     pub relations: Vec<Table>,
     pub storage: Storage,
-    /// Why the index no longer follows its table.
+    /// Why the index cannot be searched.
     pub stale: Option<String>,
+    /// False once it needs a rebuild. While a partition is being detached it is stale, but may
+    /// come out of that whole.
+    pub follows_writes: bool,
     key: Vec<String>,
     filters: Vec<String>,
     /// Without the filters, whose types are the table's to tell.
@@ -35,9 +38,18 @@ pub struct Columns {
 impl SearchIndex {
     /// The index of `table`, or of the table that it is a partition of.
     pub fn covering(table: Table, snapshot: &Snapshot) -> Option<Self> {
-        let sql = "SELECT number, id, source::oid, relations::oid[], key_columns, words, filters, \
-                          language, unaccent, positions, analyzer, bsse.staleness(i) \
-                   FROM bsse.search_indexes i WHERE source = coalesce(pg_partition_root($1), $1)";
+        let find = |condition| Self::find(condition, table, snapshot);
+        // A partition that is being detached has no root, and only the slower way finds its index.
+        find("source = coalesce(pg_partition_root($1), $1)")
+            .or_else(|| find("$1 = ANY (relations)"))
+    }
+
+    fn find(condition: &str, table: Table, snapshot: &Snapshot) -> Option<Self> {
+        let sql = format!(
+            "SELECT number, id, source::oid, relations::oid[], key_columns, words, filters, \
+                    language, unaccent, positions, analyzer, bsse.staleness(i), stale IS NULL \
+             FROM bsse.search_indexes i WHERE {condition}"
+        );
         let read = |row: spi::Row| Self {
             storage: Storage::new(row.get(0)),
             source: Table(row.get(2)),
@@ -45,6 +57,7 @@ impl SearchIndex {
             key: row.get(4),
             filters: row.get(6),
             stale: row.nullable(11),
+            follows_writes: row.get(12),
             definition: IndexDefinition {
                 id: *row.get::<Uuid>(1).as_bytes(),
                 words: row.get(5),
@@ -55,7 +68,7 @@ impl SearchIndex {
                 analyzer_version: row.get::<i32>(10) as u16,
             },
         };
-        spi::select(snapshot, sql, &[&table.0], read).pop()
+        spi::select(snapshot, &sql, &[&table.0], read).pop()
     }
 
     /// The index of `source`, which must have one.

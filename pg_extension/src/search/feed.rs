@@ -42,7 +42,7 @@ pub fn read(columns: &Columns, tuple: &Tuple) -> Row {
             Some(if filter.encrypted {
                 cell.stored().to_vec()
             } else {
-                cell.plaintext(filter.kind)
+                as_restored(filter.kind, cell.plaintext(filter.kind))
             })
         });
         let cells = words.chain(filters).map(|cell| cell.map(Into::into)).collect();
@@ -109,6 +109,16 @@ pub fn size(change: &Change) -> usize {
     let (Change::Add(row) | Change::Delete(row)) = change;
     let fields = row.cells.iter().flatten().chain([&row.key]);
     size_of_val(change) + size_of_val(&row.cells[..]) + fields.map(|f| f.len()).sum::<usize>()
+}
+
+/// A row's bytes name its version, so a dump must not change them. It keeps no bits of a NaN.
+fn as_restored(kind: Kind, plain: Vec<u8>) -> Vec<u8> {
+    let is_nan = match kind {
+        Kind::Float4 => plain[..].try_into().map(f32::from_be_bytes).is_ok_and(f32::is_nan),
+        Kind::Float8 => plain[..].try_into().map(f64::from_be_bytes).is_ok_and(f64::is_nan),
+        _ => false,
+    };
+    if is_nan { vec![0xff; plain.len()] } else { plain }
 }
 
 fn keyring(value: &[u8]) -> Id {

@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeSet, iter};
 
-use bsse_wire::{Change, WriteGoal};
+use bsse_wire::{Change, Code, Failure, WriteGoal};
 use pgrx::{Uuid, pg_extern, pg_sys::Oid};
 
 use super::{catalog::SearchIndex, feed, owners::Owners};
 use crate::{
     keyring,
     pg::{
-        error::required,
+        error::{raise, required},
         lock::{Lock, Mode},
         relation::Table,
         rows::Rows,
@@ -57,6 +57,25 @@ fn drop_search_index(source: Option<Oid>) {
     spi::execute("SELECT bsse.remove_search_index($1)", &[&source.0]);
 }
 
+/// Refuses to go on if the transaction's snapshot is out of date about the indexes of these tables,
+/// or of all for `None`. Our SQL reads the catalogs under that snapshot, but DDL acts on them as
+/// they now stand.
+#[pg_extern]
+fn require_current_catalog(tables: Option<Vec<Option<Oid>>>) {
+    if transaction::is_read_committed() {
+        return;
+    }
+    let sql = "SELECT (i, bsse.table_tree(source), bsse.primary_key(source))::text \
+               FROM bsse.search_indexes i \
+               WHERE $1 IS NULL OR (relations || bsse.table_tree(source))::oid[] && $1 \
+               ORDER BY number";
+    let read = |snapshot| spi::select(&snapshot, sql, &[&tables], |row| row.get::<String>(0));
+    if read(Snapshot::of_next_statement()) != read(Snapshot::latest()) {
+        let message = "a search index or its table has changed since the transaction began";
+        raise(Failure::new(Code::SERIALIZATION_FAILURE, message).hint("Retry the transaction."));
+    }
+}
+
 pub fn lock_as_owner(source: Option<Oid>, mode: Mode) -> Table {
     let source = Table(required(source, "source"));
     source.require_ownership();
@@ -75,6 +94,7 @@ fn lock_for_build(source: Option<Oid>) -> Table {
 fn build(source: Table) {
     let session = Session::require();
     let keyring = session.keyring();
+    require_current_catalog(Some(vec![Some(source.0)]));
     let index = SearchIndex::of(source, &Snapshot::latest());
     for partition in &index.relations {
         Lock::Table(partition.0, Mode::ShareRowExclusive).acquire();
@@ -86,8 +106,9 @@ fn build(source: Table) {
         transaction::require_read_committed("a search index can be rebuilt");
     }
     // What made the index stale did so for every keyring.
-    index.storage.clear(index.stale.is_none().then_some(keyring));
-    if index.stale.is_some() {
+    let was_followed = index.follows_writes;
+    index.storage.clear(was_followed.then_some(keyring));
+    if !was_followed {
         spi::execute("SELECT bsse.revive_search_index($1)", &[&source.0]);
     }
 
@@ -105,7 +126,9 @@ fn build(source: Table) {
         })
     });
     let own_rows = rows.filter_map(|(row, names_its_owner, owner)| {
-        let owner = owner.or_else(|| owners.find(&row.key)).unwrap_or(keyring);
+        // Other keyrings' parts stay as they are, so a row must stay in the one that has it.
+        let recorded = if names_its_owner { None } else { owners.find(&row.key) };
+        let owner = recorded.filter(|_| was_followed).or(owner).or(recorded).unwrap_or(keyring);
         if !names_its_owner {
             owners.note(&row.key, owner, 1);
         }

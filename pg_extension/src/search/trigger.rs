@@ -79,7 +79,7 @@ fn resume(table: Table) -> Option<Batch> {
 
 /// An index that was made after the transaction's snapshot must follow its writes too.
 fn followed_index(table: Table) -> Option<SearchIndex> {
-    SearchIndex::covering(table, &Snapshot::latest()).filter(|index| index.stale.is_none())
+    SearchIndex::covering(table, &Snapshot::latest()).filter(|index| index.follows_writes)
 }
 
 fn truncate(table: Table) {
