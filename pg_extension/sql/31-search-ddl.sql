@@ -13,7 +13,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION bsse.follow_renames(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION bsse.follow_renames(i bsse.search_indexes, command text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     before constant text[] := bsse.watched_columns(i);
     after constant text[] := ARRAY(
@@ -21,7 +21,10 @@ DECLARE
         FROM bsse.search_triggers, unnest(columns) WITH ORDINALITY c (number, place), pg_attribute
         WHERE relation = i.source AND name = 'bsse_search_replica' AND attrelid = relation AND attnum = number ORDER BY place);
 BEGIN
-    IF cardinality(after) = cardinality(before) AND after <> before THEN
+    IF command = 'CREATE TRIGGER' AND after NOT IN (before, '{}') THEN
+        RAISE 'the triggers of a search index cannot be replaced' USING ERRCODE = 'feature_not_supported',
+            HINT = 'To remove them, call bsse_drop_search_index().';
+    ELSIF cardinality(after) = cardinality(before) AND after <> before THEN
         UPDATE bsse.search_indexes SET
             key_columns = ARRAY(SELECT after[array_position(before, name)] FROM unnest(key_columns) name),
             words = ARRAY(SELECT after[array_position(before, name)] FROM unnest(words) name),
@@ -88,17 +91,19 @@ BEGIN
         WHERE TG_TAG = 'ALTER TYPE'
            OR touched && (relations || bsse.table_tree(source) || ARRAY(SELECT inhparent::regclass FROM pg_inherits WHERE inhrelid = source))
     LOOP
-        PERFORM bsse.check_followable(i.source), bsse.follow_renames(i), bsse.follow_partitions(i);
+        PERFORM bsse.check_followable(i.source), bsse.follow_renames(i, TG_TAG), bsse.follow_partitions(i);
         IF TG_TAG = 'ALTER TYPE' THEN
             PERFORM bsse.follow_types(i);
         END IF;
         IF EXISTS (SELECT FROM bsse.search_triggers WHERE relation = ANY (i.relations) AND enabled = 'D') THEN
             PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled');
         END IF;
-        -- ENABLE TRIGGER ALL would leave ours silent under session_replication_role = replica.
+        -- ENABLE TRIGGER ALL, or making ours again, would leave them silent under
+        -- session_replication_role = replica.
         FOR t IN
             SELECT * FROM bsse.search_triggers
-            WHERE TG_TAG = 'ALTER TABLE' AND relation = ANY (touched) AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
+            WHERE TG_TAG IN ('ALTER TABLE', 'CREATE TRIGGER')
+              AND relation = ANY (touched) AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
         LOOP
             EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
         END LOOP;

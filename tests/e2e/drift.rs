@@ -70,6 +70,22 @@ fn a_build_is_refused_under_a_snapshot_that_misses_a_partition() {
 }
 
 #[test]
+fn making_its_triggers_again_changes_nothing() {
+    let database = database();
+    let (mut sql, _) = set_up(&database);
+    sql.run(INDEX);
+    // As a schema tool would, from what the catalog prints.
+    let triggers = sql.rows(
+        "SELECT replace(pg_get_triggerdef(oid), 'CREATE', 'CREATE OR REPLACE') FROM pg_trigger
+         WHERE tgrelid = 'note'::regclass ORDER BY tgname",
+    );
+    sql.fails(&triggers[0].replace("body", "other"), "0A000");
+    sql.run(&triggers.join(";"));
+    sql.run("SET session_replication_role = replica; INSERT INTO note VALUES (1, 'teal')");
+    assert_eq!(sql.search("teal"), [1]);
+}
+
+#[test]
 fn a_rebuild_leaves_each_row_with_the_keyring_that_wrote_it() {
     let database = database();
     let (mut acme, _) = set_up(&database);
@@ -147,4 +163,17 @@ fn an_index_can_be_made_after_restoring_the_schema_alone() {
     let mut sql = copy.logged_in("acme");
     sql.run(&format!("{INDEX}; INSERT INTO note VALUES (1, 'teal')"));
     assert_eq!(sql.search("teal"), [1]);
+}
+
+#[test]
+fn a_partitioned_table_restores_in_parallel() {
+    let (database, copy) = (database(), database());
+    set_up(&database).0.run(&format!("{INDEX}; INSERT INTO note VALUES (1, 'teal'), (11, 'teal')"));
+    let dump = database.cluster().dir().join("partitions.custom");
+    database.dump(&dump, &["--format=custom"]);
+    succeed(copy.restore(&dump).arg("--jobs=4"));
+    let mut sql = copy.connect();
+    sql.login("acme");
+    sql.run("SET session_replication_role = replica; INSERT INTO high VALUES (12, 'teal')");
+    assert_eq!(sql.search("teal"), [1, 11, 12]);
 }
