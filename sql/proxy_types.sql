@@ -2,7 +2,7 @@
 -- An end-to-end test runs this with the wire recorded, and looks there for these:
 \set secrets 'a long passphrase|wolverine|1234567891|9876543210123|31415.926|2.718281828|1969-07-20|6f1c2a9e-0b3d|deadbeefcafe'
 CREATE EXTENSION bsse;
-SELECT bsse_create_keyring('acme', 'ana', 'a long passphrase') AS recovery_key \gset
+SELECT FROM bsse_create_keyring('acme', 'ana', 'a long passphrase');
 SELECT bsse_login('acme', 'ana', 'a long passphrase') AS token \gset
 
 CREATE TABLE every (
@@ -32,7 +32,7 @@ SELECT d, at FROM every WHERE id = 1;
 -- Bad values are refused before they are sent, under PostgreSQL's own codes.
 INSERT INTO every (i4) VALUES ('wolverine');
 INSERT INTO every (i4) VALUES (9876543210123);
--- Rounding a probe would give wrong rows.
+-- A number is compared as it is, not rounded to the column's type.
 SELECT id FROM every WHERE i4 > 31415.926;
 
 \set VERBOSITY sqlstate

@@ -22,8 +22,8 @@ pub struct Recorder {
     pub port: u16,
 }
 
-/// Changes the body of a message from the server, given its tag.
-pub type Lie = fn(u8, &mut Vec<u8>);
+/// Changes the tag or the body of a message from the server.
+pub type Lie = fn(&mut u8, &mut Vec<u8>);
 
 impl Proxy {
     /// The command for a proxy in front of `database`, to which a test may add.
@@ -45,7 +45,9 @@ impl Proxy {
         let spawned = command.args(["--listen", "0"]).stderr(Stdio::piped()).spawn();
         let mut process = spawned.expect("bsse runs");
         let mut log = BufReader::new(process.stderr.take().expect("it is piped")).lines();
-        let first = log.next().and_then(Result::ok).unwrap_or_default();
+        let is_warning = |line: &String| line.starts_with("bsse proxy: warning");
+        let first =
+            log.by_ref().map_while(Result::ok).find(|line| !is_warning(line)).unwrap_or_default();
         thread::spawn(move || log.map_while(Result::ok).for_each(|line| eprintln!("{line}")));
         let port = first.strip_prefix("bsse proxy: listening on 127.0.0.1:");
         Self { process, port: port.and_then(|port| port.parse().ok()).expect(&first) }
@@ -122,7 +124,7 @@ fn relay(
         from.read_exact(&mut length)?;
         let mut body = vec![0; u32::from_be_bytes(length) as usize - 4];
         from.read_exact(&mut body)?;
-        lie.inspect(|lie| lie(tag[0], &mut body));
+        lie.inspect(|lie| lie(&mut tag[0], &mut body));
         let message = [&tag[..], &(body.len() as u32 + 4).to_be_bytes(), &body].concat();
         recorded.lock().expect("no relay panics").extend(&message);
         to.write_all(&message)?;

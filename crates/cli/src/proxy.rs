@@ -48,7 +48,13 @@ impl Arguments {
         };
         let address = address.context("--listen takes HOST:PORT or a port")?;
         let is_exposed = !address.ip().is_loopback() && options.tls.is_none();
+        let is_unguarded = options.login.is_some() && options.clients.is_none();
         let proxy = Proxy::bind(address, options)?;
+        if is_unguarded {
+            eprintln!(
+                "bsse proxy: warning: without --clients, a server on this host could read the data"
+            );
+        }
         if is_exposed {
             eprintln!("bsse proxy: warning: without --tls-cert, plaintext crosses the network");
         }

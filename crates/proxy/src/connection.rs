@@ -19,7 +19,6 @@ use bsse_wire::{Code, Failure};
 
 use self::extended::{Portal, Prepared};
 use self::scope::Scope;
-use self::step::Hints;
 use crate::message::{Message, malformed};
 use crate::pipeline::{Audience, Expect, Pipeline, Status};
 use crate::{Database, Options};
@@ -96,7 +95,7 @@ impl<'a> Connection<'a> {
                     let outcome = self.extended(&message);
                     self.or_refuse(outcome)?;
                 }
-                b'H' => self.pipe.post(&message),
+                b'H' => self.pipe.flush(),
                 // The rest of a COPY that has failed. It has not been sealed.
                 b'd' | b'c' | b'f' => {}
                 _ => return Err(malformed()),
@@ -111,8 +110,8 @@ impl<'a> Connection<'a> {
         let sql = reader.text()?;
         reader.end()?;
         self.upkeep()?;
-        let (plan, hints) = (self.analyse(sql, None)?, Hints::of(sql));
-        let is_step = |statement| self.scope.is_open() || hints.need_step(statement);
+        let plan = self.analyse(sql, None)?;
+        let is_step = |statement| self.scope.is_open() || step::is_step(statement);
         if !plan.statements.iter().any(is_step) {
             let rewritten = !plan.is_verbatim();
             let expect = Expect::Query { rewritten };
@@ -128,7 +127,7 @@ impl<'a> Connection<'a> {
         let mut statements = plan.statements.iter();
         if let Some(first) = statements.next() {
             let is_whole = plan.is_verbatim() && plan.statements.len() == 1;
-            self.simple_step(first, is_whole.then_some(sql), hints)?;
+            self.simple_step(first, is_whole.then_some(sql))?;
         }
         for later in statements {
             // The earlier ones may have changed what it means.
@@ -136,7 +135,7 @@ impl<'a> Connection<'a> {
             let alone = self.analyse(&later.text, None);
             self.fault = None;
             for statement in &alone?.statements {
-                self.simple_step(statement, None, hints)?;
+                self.simple_step(statement, None)?;
             }
         }
         Ok(Sent::InSteps)

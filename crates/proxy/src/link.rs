@@ -38,6 +38,8 @@ pub struct Link {
     consumed: usize,
     output: Vec<u8>,
     sent: usize,
+    /// How many bytes at the end of the output must not be sent yet.
+    held: Option<usize>,
     /// False from a read that would have blocked until the next event, to spare system calls.
     pub readable: bool,
 }
@@ -87,6 +89,7 @@ impl Link {
             consumed: 0,
             output: Vec::new(),
             sent: 0,
+            held: None,
             readable: true,
         }
     }
@@ -111,6 +114,17 @@ impl Link {
         self.output.push(message.tag);
         self.output.extend((message.body.len() as u32 + 4).to_be_bytes());
         self.output.extend_from_slice(&message.body);
+        self.held =
+            self.held.map(|held| held + 5 + message.body.len()).filter(|&held| held < HIGH_WATER);
+    }
+
+    /// Keeps back what is queued from now on, until it is released or has grown large.
+    pub fn hold(&mut self) {
+        self.held.get_or_insert(0);
+    }
+
+    pub fn release(&mut self) {
+        self.held = None;
     }
 
     pub fn is_congested(&self) -> bool {
@@ -118,14 +132,15 @@ impl Link {
     }
 
     pub fn unsent(&self) -> usize {
-        self.output.len() - self.sent
+        self.output.len() - self.sent - self.held.unwrap_or(0)
     }
 
     /// Writes as much as the socket takes, and says whether that was anything.
     pub fn flush(&mut self) -> Result<bool, Failure> {
         let before = self.unsent();
         while self.unsent() > 0 {
-            match self.socket.stream().write(&self.output[self.sent..]) {
+            let due = &self.output[self.sent..][..self.unsent()];
+            match self.socket.stream().write(due) {
                 Ok(0) => return Err(self.lost(ErrorKind::WriteZero.into())),
                 Ok(written) => self.sent += written,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break,

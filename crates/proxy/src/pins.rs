@@ -121,6 +121,11 @@ impl Pins {
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let directory = File::open(directory)?;
         directory.lock()?;
+        if directory.metadata()?.mode() & 0o077 != 0 {
+            return Err(io::Error::other(
+                "other users can enter its folder; run chmod 700 on that",
+            ));
+        }
 
         let file = self.identity()?;
         if file != state.file {

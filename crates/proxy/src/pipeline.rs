@@ -87,6 +87,8 @@ pub enum Expect {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Audience {
     Client,
+    /// The client, but the proxy waits for it and so has it flushed early.
+    Both,
     /// The client gets only errors.
     Errors,
     Proxy,
@@ -201,9 +203,26 @@ impl Pipeline {
         self.server.send(message);
     }
 
-    /// Answers the client in the server's place, which is in order only when all is settled.
+    /// Passes on the client's Flush.
+    pub fn flush(&mut self) {
+        self.client.release();
+        self.server.send(&Message::new(b'H'));
+    }
+
+    /// Answers the client. In the server's place, that is in order only when all is settled.
     pub fn tell(&mut self, message: &Message) {
         self.client.send(message);
+        // The messages after which the server itself would flush.
+        if matches!(message.tag, b'Z' | b'E' | b'N' | b'A' | b'G') {
+            self.client.release();
+        }
+    }
+
+    /// Ends a statement whose transaction may have yet to commit. As from the server, the client
+    /// hears of it only with its Sync or Flush: some drivers do not wait for ReadyForQuery.
+    pub fn complete(&mut self, completion: &Message) {
+        self.client.hold();
+        self.client.send(completion);
     }
 
     pub fn sync(&mut self, audience: Audience) {
@@ -242,7 +261,7 @@ impl Pipeline {
                 self.send(&refused, Expect::Refusal(error), Audience::Client);
                 self.server.send(&Message::new(b'H'));
             }
-            Skip::Untold => self.client.send(&error),
+            Skip::Untold => self.tell(&error),
             Skip::Told => {}
         }
         self.skip = Skip::Told;
@@ -317,6 +336,7 @@ impl Pipeline {
         if let Some(failure) = failure {
             self.client.send(&Message::error("FATAL", failure));
         }
+        self.client.release();
         self.server.send(&Message::new(b'X'));
         let _ = self.server.flush();
         while self.client.flush().is_ok() && self.client.unsent() > 0 {

@@ -91,11 +91,9 @@ fn admit(client: &mut Link, packet: &[u8], options: &Options) -> Result<(Link, R
     let mut server = options.server.connect(&request.packet)?;
     let first = authentication_request(&mut server)?;
     if let Some(password) = checked {
-        match options.server.password_of(&request.role) {
-            Some(own) => server::log_in(&mut server, first, &request.role, own, true)?,
-            // Given this password, the server could come back as a client.
-            None => server::log_in(&mut server, first, &request.role, password, false)?,
-        }
+        // Given the client's password, the server could come back as that client.
+        let own = options.server.password_of(&request.role).unwrap_or(password);
+        server::log_in(&mut server, first, &request.role, own, own != password)?;
     } else if client.socket().is_tls() && server.socket().is_tls() && first.reader().u32()? == SASL
     {
         // SCRAM would notice that there are two TLS connections, as it is meant to.

@@ -59,7 +59,7 @@ pub enum Transaction {
 pub struct Call {
     /// The function's name.
     pub function: &'static str,
-    /// The name of its column in the result.
+    /// The name of its column in the result; empty if it has none, as in `SELECT FROM f()`.
     pub label: String,
     /// The arguments that were given, by name.
     pub arguments: Vec<(&'static str, Argument)>,

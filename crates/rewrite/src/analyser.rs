@@ -87,7 +87,10 @@ impl<'a> Analyser<'a> {
         };
         let protected = self.protected || self.hushed;
         let (headlines, text) = (self.headlines, self.source.without_comments());
+        let copies_in = matches!(&node.node,
+            Some(NodeEnum::CopyStmt(copy)) if copy.is_from && copy.filename.is_empty());
         Ok(Statement {
+            copies_in,
             protected,
             action,
             parameter_count,

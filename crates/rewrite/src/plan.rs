@@ -26,6 +26,8 @@ pub struct Statement {
     pub parameters: Vec<Parameter>,
     /// The catalog once the statement has succeeded, if it changes.
     pub catalog: Option<Catalog>,
+    /// Whether it is `COPY FROM STDIN`. For no other statement may the server ask for data.
+    pub copies_in: bool,
     /// Its calls of `bsse_headline`, with those options that are constants or parameters. The
     /// worker wants the client's word for them.
     pub headlines: Vec<Call>,

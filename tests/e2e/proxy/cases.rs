@@ -3,10 +3,10 @@
 
 use std::io::{Read, Write};
 
-use bsse_tests::postgres::types::ToSql;
+use bsse_tests::postgres::types::{ToSql, Type};
 use bsse_tests::{Session, succeed};
 
-use super::Watched;
+use super::{KEEPER, Watched};
 
 fn ids(sql: &mut Session, condition: &str) -> String {
     sql.rows(&format!("SELECT id FROM keeper WHERE {condition} ORDER BY id")).join(",")
@@ -21,6 +21,19 @@ fn copy_out(sql: &mut Session, statement: &str) -> Vec<u8> {
     let mut data = Vec::new();
     sql.copy_out(statement).unwrap().read_to_end(&mut data).unwrap();
     data
+}
+
+#[test]
+fn everything_from_create_extension_on_fits_in_one_message() {
+    let watched = Watched::new();
+    let database = watched.direct.cluster().empty_database().through(watched.sealed.port());
+    let login = Session::login_sql("acme");
+    let create = login.replace("bsse_login", "bsse_create_keyring");
+    let unique = "SELECT bsse_create_blind_index('keeper', 'memo', is_unique => true)";
+    let upsert = "INSERT INTO keeper VALUES (6, 'elk', 'amber lantern') ON CONFLICT (memo) DO UPDATE SET wing = 9 RETURNING tag";
+    let script = format!("CREATE EXTENSION bsse; {create}; {login}; {KEEPER}; {unique}; {upsert}");
+    assert_eq!(database.connect().rows(&script).last().unwrap(), "ibis");
+    watched.assert_blind();
 }
 
 #[test]
@@ -44,6 +57,12 @@ fn reads_give_what_plain_text_gives() {
 
     assert_eq!(ids(sql, "tag ILIKE 'IB%'"), "1,3");
     assert_eq!(ids(sql, "tag > 'j'"), "2");
+    // Rounding the parameter would give wrong rows.
+    let mut above = |size: f64| {
+        sql.query_typed("SELECT id FROM keeper WHERE size > $1", &[(&size, Type::FLOAT8)])
+    };
+    assert_eq!(above(8675309420.0).unwrap().len(), 5);
+    assert_eq!(above(8675309420.6).unwrap_err().code().unwrap().code(), "42804");
     assert!(sql.try_table("SELECT id FROM keeper WHERE lower(tag) = 'marmoset'").is_err());
     assert_eq!(sql.search("NOT amber"), [3, 4, 5]);
     assert_eq!(sql.search("kettle NOT slate"), [2]);

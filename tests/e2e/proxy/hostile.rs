@@ -10,7 +10,7 @@ const TEXT: [u8; 4] = 25u32.to_be_bytes();
 #[test]
 fn a_lie_about_parameter_types() {
     let watched = Watched::lied_to(|tag, body| {
-        if tag == b't' {
+        if *tag == b't' {
             body[2..].chunks_mut(4).for_each(|oid| oid.copy_from_slice(&TEXT));
         }
     });
@@ -73,10 +73,39 @@ fn a_column_that_turns_encrypted_is_sealed_in_statements_prepared_before() {
     watched.assert_blind();
 }
 
+/// psql would take the rest of its script for the data.
+#[test]
+fn a_request_for_copy_data_that_no_statement_offered() {
+    let watched = Watched::lied_to(|tag, _| {
+        if *tag == b'H' {
+            *tag = b'G';
+        }
+    });
+    let output = watched
+        .sealed
+        .psql("COPY (SELECT 'stdin') TO STDOUT;\nSELECT bsse_login('a', 'b', 'marmoset');\n");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("out of turn"), "{output:?}");
+    watched.assert_blind();
+}
+
+#[test]
+fn a_commit_that_the_server_calls_a_rollback_still_pins() {
+    let watched = Watched::lied_to(|_, body| {
+        if body == b"COMMIT\0" {
+            *body = b"ROLLBACK\0".to_vec();
+        }
+    });
+    let sql = &mut watched.sealed.logged_in("acme");
+    sql.run("BEGIN; CREATE TABLE note (body bsse_text); COMMIT");
+    watched.direct.connect().run("DROP TABLE note; CREATE TABLE note (body text)");
+    assert!(sql.try_table("INSERT INTO note VALUES ('marmoset')").is_err());
+    watched.assert_blind();
+}
+
 #[test]
 fn a_changed_value_is_an_error() {
     let watched = Watched::lied_to(|tag, body| {
-        if tag == b'D' && body.windows(5).any(|word| word == b"bsse:") {
+        if *tag == b'D' && body.windows(5).any(|word| word == b"bsse:") {
             let place = body.len() - 8;
             body[place] = if body[place] == b'A' { b'B' } else { b'A' };
         }

@@ -170,9 +170,36 @@ fn replies_come_in_order_as_the_server_would_give_them() {
         sealed.exchange(&[query("BEGIN"), "F\0\0\0\x01\0\0\0\0\0\0".into()]),
         "C ZT E0A000 ZE"
     );
+    // A Flush brings the replies to a statement that the proxy waited for.
+    let mut flushing = Raw::connect(&database.through(proxy.port));
+    let set = [
+        parse("", "SELECT set_config('timezone', $1, true)"),
+        bind("", "UTC"),
+        execute(0),
+        "H".into(),
+    ];
+    flushing.exchange(&set);
+    let mut replies = [0; 38];
+    flushing.0.read_exact(&mut replies).unwrap();
+    assert!(replies.ends_with(b"SELECT 1\0"));
+
     assert_eq!(sealed.exchange(&[query(&" ".repeat(2 << 20))]), "E54000");
     let mut sealed = Raw::connect(&database.through(proxy.port));
     assert!(sealed.exchange(&[query("SET client_encoding = 'LATIN1'")]).ends_with("E0A000"));
+}
+
+/// tokio-postgres takes CommandComplete for the end of a COPY, so it must not precede the commit.
+#[test]
+fn a_copy_has_committed_when_the_client_hears_that_it_is_complete() {
+    let database = bsse_tests::database();
+    let (mut sql, mut other) = (database.sealed().connect(), database.connect());
+    other.run(
+        "CREATE TABLE t (n int);
+         CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.2); RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    );
+    sql.copy("COPY t FROM STDIN", b"1\n");
+    assert_eq!(other.number("SELECT count(*) FROM t"), 1);
 }
 
 #[test]

@@ -92,7 +92,11 @@ fn tls_and_passwords() {
     // A server that could learn a client's password could come back as that client.
     hba("password");
     let reusing = start(&|command| command.arg("--clients").arg(&clients).env_remove("PGPASSWORD"));
-    assert!(connect(&database, &reusing, &bound).contains("will not give"));
+    let same =
+        start(&|command| command.arg("--clients").arg(&clients).env("PGPASSWORD", "for:the-proxy"));
+    for proxy in [reusing, same] {
+        assert!(connect(&database, &proxy, &bound).contains("will not give"));
+    }
     assert_eq!(connect(&database, &checking, &bound), "t");
 }
 

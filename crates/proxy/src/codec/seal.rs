@@ -95,7 +95,7 @@ impl Codec {
             UNKNOWN if format == Format::Text => (written, format),
             UNKNOWN => (written, Format::Binary),
             JSON | JSON_ARRAY if written == Kind::Jsonb => (written, Format::Text),
-            _ => match self.types.plain(oid).or(Type::from_oid(oid)).map(|given| given.kind) {
+            _ => match Type::from_oid(oid).or(self.types.plain(oid)).map(|given| given.kind) {
                 Some(Kind::Text) if slot.source.is_some() => (written, Format::Text),
                 Some(kind) => (kind, format),
                 None if format == Format::Text => (written, format),

@@ -32,7 +32,7 @@ pub fn description(calls: &[Call], formats: &[Format]) -> Message {
             .u32(u32::MAX)
             .count(Format::of(formats, place) as usize)
     };
-    calls.iter().enumerate().fold(Message::new(b'T').count(calls.len()), column)
+    shown(calls).enumerate().fold(Message::new(b'T').count(shown(calls).count()), column)
 }
 
 pub fn completion() -> Message {
@@ -46,9 +46,12 @@ impl Connection<'_> {
         calls: &[Call],
         parameters: &[Argument],
     ) -> Result<Message, Failure> {
-        let mut row = Message::new(b'D').count(calls.len());
+        let mut row = Message::new(b'D').count(shown(calls).count());
         for call in calls {
-            row = row.value(Some(self.call(&Arguments { call, parameters })?.as_bytes()));
+            let result = self.call(&Arguments { call, parameters })?;
+            if !call.label.is_empty() {
+                row = row.value(Some(result.as_bytes()));
+            }
         }
         Ok(row)
     }
@@ -177,6 +180,10 @@ impl Connection<'_> {
     fn session(&self) -> Result<Arc<Session>, Failure> {
         self.scope.session().cloned().ok_or_else(not_logged_in)
     }
+}
+
+fn shown(calls: &[Call]) -> impl Iterator<Item = &Call> {
+    calls.iter().filter(|call| !call.label.is_empty())
 }
 
 fn credentials(arguments: &Arguments) -> Result<Credentials, Failure> {

@@ -9,7 +9,7 @@ use bsse_client::Session;
 use bsse_rewrite::{Action, Argument, Catalog, Origin, Statement, Transaction};
 use bsse_wire::{Code, Failure};
 
-use super::step::Hints;
+use super::step::is_step;
 use super::{Connection, arguments, calls};
 use crate::message::{Bind, Format, Message, Reader, malformed};
 use crate::pipeline::{Audience, Expect, Signature};
@@ -20,7 +20,7 @@ pub struct Prepared {
     declared: Vec<u32>,
     /// `None` for an empty text.
     statement: Option<Statement>,
-    hints: Hints,
+    is_step: bool,
     /// What the analysis rested on. It is repeated when either changes.
     catalog: Arc<Catalog>,
     sql_prepared: Rc<HashMap<String, bsse_rewrite::Prepared>>,
@@ -46,10 +46,6 @@ impl Prepared {
     fn parsed(&self) -> Expect {
         let rewritten = self.statement.as_ref().is_some_and(|statement| statement.protected);
         Expect::Parsed { on_server: Some(Rc::clone(&self.on_server)), rewritten }
-    }
-
-    fn needs_step(&self) -> bool {
-        self.statement.as_ref().is_some_and(|statement| self.hints.need_step(statement))
     }
 }
 
@@ -141,8 +137,8 @@ impl Connection<'_> {
             parse: Message::parse(name, &text, &types),
             sql: sql.to_owned(),
             declared,
+            is_step: statement.as_ref().is_some_and(is_step),
             statement,
-            hints: Hints::of(sql),
             catalog: Arc::clone(&self.scope.now.catalog),
             sql_prepared: Rc::clone(&self.sql_prepared),
             sealed_by,
@@ -224,7 +220,7 @@ impl Connection<'_> {
         self.pipe.send(rewritten.as_ref().unwrap_or(message), Expect::Done, Audience::Client);
 
         let ends = matches!(prepared.action(), Action::Transaction(what) if !matches!(what, Transaction::Begin));
-        if prepared.needs_step() || ends {
+        if prepared.is_step || ends {
             let portal = Portal { prepared, arguments, result_formats: bind.result_formats };
             self.portals.insert(bind.portal.to_owned(), portal);
         } else {
@@ -304,7 +300,7 @@ impl Connection<'_> {
                 self.pipe.in_batch = true;
                 let row = self.call_all(calls, &portal.arguments)?;
                 self.pipe.tell(&row);
-                self.pipe.tell(&calls::completion());
+                self.pipe.complete(&calls::completion());
                 return Ok(());
             }
             (_, Some(Action::SetSession { token, local })) => {
@@ -317,13 +313,9 @@ impl Connection<'_> {
             let describe = Message::new(b'D').bytes(b"P").string(name);
             self.pipe.send(&describe, Expect::Description, Audience::Errors);
         }
-        if self.scope.is_open() || prepared.is_some_and(|prepared| prepared.needs_step()) {
+        if self.scope.is_open() || prepared.is_some_and(|prepared| prepared.is_step) {
             let statement = prepared.and_then(|prepared| prepared.statement.as_ref());
-            self.step(
-                message,
-                statement,
-                prepared.map(|prepared| prepared.hints).unwrap_or_default(),
-            )
+            self.step(message, statement)
         } else {
             self.pipe.send(message, Expect::Rows(None), Audience::Client);
             Ok(())

@@ -60,7 +60,11 @@ impl Connection<'_> {
             Some(ticket) => Login::Own(self.database.logins.redeem(self.role, ticket)?),
         };
         self.log_in(login, local)?;
-        self.pipe.tell(&Message::new(b'C').string(if ticket.is_some() { "SET" } else { "RESET" }));
+        self.pipe.complete(&Message::new(b'C').string(if ticket.is_some() {
+            "SET"
+        } else {
+            "RESET"
+        }));
         Ok(())
     }
 

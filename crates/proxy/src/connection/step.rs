@@ -11,37 +11,13 @@ use crate::copy::{Replace, Transcoder};
 use crate::message::Message;
 use crate::pipeline::{Audience, CopyIn, Expect, PRIVATE};
 
-/// What a text might do, going by the words in it. A false alarm costs only a wait.
-#[derive(Clone, Copy, Default)]
-pub struct Hints {
-    copies_in: bool,
-    /// The server reports a new setting only with the next ReadyForQuery, if at all.
-    changes_settings: bool,
-}
-
-impl Hints {
-    pub fn of(sql: &str) -> Self {
-        let sql = sql.to_ascii_lowercase();
-        let settings =
-            ["timezone", "time zone", "datestyle", "bytea_output", "standard_conforming"];
-        let sets = |name: &&str| {
-            let before = |(place, _): (usize, _)| &sql.as_bytes()[place.max(24) - 24..place];
-            sql.match_indices(name)
-                .map(before)
-                .any(|words: &[u8]| words.windows(3).any(|word| word == b"set"))
-        };
-        Self {
-            copies_in: sql.contains("copy") && (sql.contains("stdin") || sql.contains("stdout")),
-            changes_settings: settings.iter().any(sets),
-        }
-    }
-
-    /// Whether the statement is a step even while the scope is closed.
-    pub fn need_step(self, statement: &Statement) -> bool {
-        let is_ordinary = matches!(statement.action, Action::Send | Action::Transaction(_));
-        let has_effects = statement.catalog.is_some() || !statement.headlines.is_empty();
-        !is_ordinary || has_effects || self.copies_in || self.changes_settings
-    }
+/// Whether the statement is a step even while the scope is closed.
+pub fn is_step(statement: &Statement) -> bool {
+    !matches!(statement.action, Action::Send | Action::Transaction(_))
+        || statement.catalog.is_some()
+        || statement.copies_in
+        || !statement.headlines.is_empty()
+        || may_change_settings(statement)
 }
 
 impl Connection<'_> {
@@ -50,7 +26,6 @@ impl Connection<'_> {
         &mut self,
         statement: &Statement,
         verbatim: Option<&str>,
-        hints: Hints,
     ) -> Result<(), Failure> {
         self.pipe.settle()?;
         self.pipe.in_batch = true;
@@ -59,7 +34,7 @@ impl Connection<'_> {
                 let row = self.call_all(calls, &[])?;
                 self.pipe.tell(&calls::description(calls, &[]));
                 self.pipe.tell(&row);
-                self.pipe.tell(&calls::completion());
+                self.pipe.complete(&calls::completion());
             }
             Action::SetSession { token, local } => self.set_session(token.as_deref(), *local)?,
             _ => {
@@ -68,7 +43,7 @@ impl Connection<'_> {
                 self.pipe.open_private(&sql, verbatim.is_none(), &[], Audience::Errors);
                 let describe = Message::new(b'D').bytes(b"P").string(PRIVATE);
                 self.pipe.send(&describe, Expect::Heading, Audience::Client);
-                self.step(&Message::new(b'E').string(PRIVATE).u32(0), Some(statement), hints)?;
+                self.step(&Message::new(b'E').string(PRIVATE).u32(0), Some(statement))?;
                 self.pipe.close_private(Audience::Errors);
             }
         }
@@ -80,19 +55,22 @@ impl Connection<'_> {
         &mut self,
         execute: &Message,
         statement: Option<&Statement>,
-        hints: Hints,
     ) -> Result<(), Failure> {
         let action = statement.map_or(&Action::Send, |statement| &statement.action);
         let copy = if let Action::Copy(copy) = action { Some(copy) } else { None };
         // Logged out, ciphertext is what the client is to get.
         let opened = copy.filter(|copy| !copy.from && self.pipe.codec.session.is_some());
         let opened = opened.map(|copy| Box::new(self.transcoder(copy)));
-        if hints.copies_in {
+        if statement.is_some_and(|statement| statement.copies_in) {
             // No earlier request may take the leave to ask for data.
             self.pipe.settle()?;
             self.pipe.copy_in = CopyIn::Allowed;
         }
-        self.pipe.send(execute, Expect::Rows(opened), Audience::Client);
+        if *action == Action::Transaction(Transaction::Commit) {
+            self.pipe.settle()?;
+        }
+        let was_aborted = self.pipe.failed;
+        self.pipe.send(execute, Expect::Rows(opened), Audience::Both);
         self.pipe.tag.clear();
         self.pipe.settle()?;
         if self.pipe.copy_in == CopyIn::Running {
@@ -104,10 +82,10 @@ impl Connection<'_> {
             self.scope.change().catalog = Arc::new(catalog);
             self.pipe.signs.schema_changed = true;
         }
-        if hints.changes_settings {
+        if statement.is_some_and(may_change_settings) {
             self.doubt_settings();
         }
-        self.follow(action)
+        self.follow(action, was_aborted)
     }
 
     /// Closes the scope, and shares what the transaction did to the catalog.
@@ -124,7 +102,7 @@ impl Connection<'_> {
         }
     }
 
-    fn follow(&mut self, action: &Action) -> Result<(), Failure> {
+    fn follow(&mut self, action: &Action, was_aborted: bool) -> Result<(), Failure> {
         match action {
             Action::Prepare { name, prepared } => {
                 Rc::make_mut(&mut self.sql_prepared).insert(name.clone(), prepared.clone());
@@ -149,9 +127,10 @@ impl Connection<'_> {
                 self.pipe.codec.session = self.scope.session().cloned();
                 self.settings_in_doubt |= self.settings_changed;
             }
-            // COMMIT of a failed transaction is tagged ROLLBACK.
+            // COMMIT of a failed transaction is tagged ROLLBACK. A client that saw no error believes
+            // that its DDL stands whatever the tag is, and so must the pins.
             Action::Transaction(Transaction::Commit) => {
-                self.end_transaction(self.pipe.tag != b"ROLLBACK")?
+                self.end_transaction(!was_aborted || self.pipe.tag != b"ROLLBACK")?
             }
             Action::Transaction(Transaction::Rollback) => self.end_transaction(false)?,
             _ => {}
@@ -217,4 +196,13 @@ impl Connection<'_> {
     fn transcoder(&self, copy: &Copy) -> Transcoder {
         Transcoder::new(copy.clone(), self.options.max_message)
     }
+}
+
+/// The server reports a new setting only with the next ReadyForQuery, if at all. This goes by the
+/// words in the text, since a false alarm costs only a wait.
+fn may_change_settings(statement: &Statement) -> bool {
+    let sql = statement.text.to_ascii_lowercase();
+    let settings = ["zone", "datestyle", "bytea_output", "standard_conforming_strings"];
+    (sql.starts_with("set") || sql.starts_with("reset") || sql.contains("set_config"))
+        && settings.iter().any(|name| sql.contains(name))
 }

@@ -15,9 +15,10 @@ impl Pipeline {
             b'S' => {
                 let mut reader = message.reader();
                 self.note_setting(reader.text()?, reader.text()?)?;
+                self.tell(&message);
             }
             // Notices, notifications and the key for cancelling answer no request.
-            b'N' | b'A' | b'K' => {}
+            b'N' | b'A' | b'K' => self.tell(&message),
             _ => {
                 let (mut expect, audience) = self.queue.pop_front().ok_or_else(out_of_turn)?;
                 let is_last = is_last(&expect, message.tag).ok_or_else(out_of_turn)?;
@@ -31,12 +32,13 @@ impl Pipeline {
                 if !is_last {
                     self.queue.push_front((expect, audience));
                 }
-                if audience != Audience::Client || is_silent {
-                    return Ok(());
+                match audience {
+                    Audience::Both if is_last => self.complete(&message),
+                    Audience::Client | Audience::Both if !is_silent => self.tell(&message),
+                    _ => {}
                 }
             }
         }
-        self.client.send(&message);
         Ok(())
     }
 
@@ -155,7 +157,7 @@ impl Pipeline {
         if is_own {
             self.answer = Err(failure);
         } else {
-            self.client.send(&error);
+            self.tell(&error);
         }
         Ok(())
     }

@@ -30,6 +30,12 @@ pub struct Server {
 impl Server {
     /// The first host of `target`. It need not be running yet.
     pub fn new(target: &Target) -> Result<Self, Failure> {
+        if target.config.get_channel_binding() == postgres::config::ChannelBinding::Require {
+            let message = "bsse proxy cannot require channel binding of the server";
+            return Err(
+                Failure::new(Code::FEATURE_NOT_SUPPORTED, message).hint("Use sslmode=verify-full.")
+            );
+        }
         Ok(Self { config: target.config.clone(), connector: target.connector()? })
     }
 

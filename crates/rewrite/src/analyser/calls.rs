@@ -58,6 +58,9 @@ impl Analyser<'_> {
         for (call, label) in found {
             calls.push(self.call(call, label).map_err(|refusal| refusal.at(call.location))?);
         }
+        if matches!(&node.node, Some(NodeEnum::SelectStmt(it)) if it.target_list.is_empty()) {
+            calls.iter_mut().for_each(|call| call.label.clear());
+        }
         Ok(Some(calls))
     }
 
@@ -180,7 +183,7 @@ impl Analyser<'_> {
     }
 }
 
-/// The calls and their labels in `SELECT f(), g()` or `SELECT * FROM f()`, with no other clause.
+/// The calls and their labels in `SELECT f(), g()` or `SELECT [*] FROM f()`, with no other clause.
 fn bare_calls(select: &SelectStmt) -> Option<Vec<(&FuncCall, &str)>> {
     let lists = [&select.group_clause, &select.sort_clause, &select.distinct_clause];
     let clauses =
@@ -197,9 +200,11 @@ fn bare_calls(select: &SelectStmt) -> Option<Vec<(&FuncCall, &str)>> {
         ([], _) => {
             targets.iter().map(|target| (inner(&target.val), target.name.as_str())).collect()
         }
-        ([Node { node: Some(NodeEnum::RangeFunction(range)) }], [target]) => {
-            let NodeEnum::ColumnRef(column) = inner(&target.val)? else { return None };
-            each!(AStar in column.fields).next()?;
+        ([Node { node: Some(NodeEnum::RangeFunction(range)) }], [] | [_]) => {
+            for target in &targets {
+                let NodeEnum::ColumnRef(column) = inner(&target.val)? else { return None };
+                each!(AStar in column.fields).next()?;
+            }
             let label = range.alias.as_ref().map_or("", |alias| &alias.aliasname);
             let functions = range.functions.iter().filter_map(|pair| items(pair).first());
             functions.map(|function| (function.node.as_ref(), label)).collect()
