@@ -92,6 +92,21 @@ BEGIN ATOMIC
         WHERE (classid, objid) = (c.tableoid, c.oid) AND pronamespace = 'bsse'::regnamespace AND proname = 'require_tag');
 END;
 
+-- A unique index sees no duplicate among values that lack their tags, so each needs its check.
+CREATE FUNCTION bsse.add_tag_checks(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    c record;
+BEGIN
+    FOR c IN
+        SELECT DISTINCT column_name, id FROM bsse.column_indexes
+        WHERE source = target AND is_unique AND NOT EXISTS (SELECT FROM bsse.tag_checks(target, column_name))
+    LOOP
+        -- NOT VALID, so that a restore adds it after the rows, and does not try it on them.
+        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (bsse.require_tag(%I, tableoid, %L)) NO INHERIT NOT VALID',
+                       target, 'bsse_tagged_' || left(c.id, 8), c.column_name, c.id);
+    END LOOP;
+END $$;
+
 -- Adds whatever the column lacks of what `column_id` calls for. Row triggers fire in the order of their
 -- names, and this one must see what the others have written.
 CREATE FUNCTION bsse.protect_column(target regclass, target_column text, column_id text) RETURNS void
@@ -108,11 +123,7 @@ BEGIN
         PERFORM bsse.add_tag_index(target, target_column, column_id, false,
                                    CASE WHEN right(column_id, 2) IN ('00', 'ff') THEN 'none' ELSE 'index' END);
     END IF;
-    IF wants_unique AND NOT EXISTS (SELECT FROM bsse.tag_checks(target, target_column)) THEN
-        -- NOT VALID, so that a restore adds it after the rows, and does not try it on them.
-        EXECUTE format('ALTER TABLE %s ADD CONSTRAINT %I CHECK (bsse.require_tag(%I, tableoid, %L)) NO INHERIT NOT VALID',
-                       target, 'bsse_tagged_' || left(column_id, 8), target_column, column_id);
-    END IF;
+    PERFORM bsse.add_tag_checks(target);
     IF target NOT IN (SELECT source FROM bsse.column_triggers WHERE enabled = 'A') THEN
         EXECUTE format($sql$
             CREATE OR REPLACE TRIGGER "~bsse_seal" BEFORE INSERT OR UPDATE ON %1$s

@@ -58,8 +58,9 @@ END $$;
 
 -- Rewrites the table, which also removes the column's statistics. Defaults become plain expressions:
 -- on an encrypted column, each row then gets its own ciphertext, under its writer's keyring.
+-- They pass through text, so the caller's output settings must not round or shift them.
 CREATE FUNCTION bsse.retype_column(target regclass, target_column text, new regtype, plain regtype, conversion text)
-RETURNS void LANGUAGE plpgsql AS $$
+RETURNS void LANGUAGE plpgsql SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
 DECLARE
     statement text;
     defaults constant text[] := ARRAY(

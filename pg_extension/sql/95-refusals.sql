@@ -72,6 +72,19 @@ BEGIN
     ) faults (what, subject) WHERE subject IS NOT NULL;
 END $$;
 
+-- The relations that hold this type, at any depth of arrays, domains, ranges and records.
+CREATE FUNCTION bsse.relations_using(type oid) RETURNS SETOF oid LANGUAGE sql STABLE ROWS 1
+BEGIN ATOMIC
+    WITH RECURSIVE holder (type, relation) AS (
+        VALUES (type, NULL::oid)
+        UNION
+        SELECT coalesce(c.reltype, objid), c.oid
+        FROM holder h JOIN pg_depend ON (refclassid, refobjid) = ('pg_type'::regclass, h.type)
+        LEFT JOIN pg_class c ON (classid, objid) = (c.tableoid, c.oid)
+        WHERE classid IN ('pg_type'::regclass, 'pg_class'::regclass))
+    SELECT relation FROM holder WHERE relation IS NOT NULL;
+END;
+
 CREATE FUNCTION bsse.columns_before_ddl() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'before_ddl_wrapper';
 
@@ -86,15 +99,18 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     c record;
 BEGIN
-    FOR c IN SELECT classid::regclass, objid FROM pg_event_trigger_ddl_commands() LOOP
+    FOR c IN SELECT classid::regclass, objid, command_tag FROM pg_event_trigger_ddl_commands() LOOP
         CASE c.classid
         WHEN 'pg_class'::regclass THEN
             PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation)
             FROM unnest(bsse.table_tree(c.objid)) relation;
-            -- A record type may have gained an encrypted field while columns were using it.
-            IF TG_TAG = 'ALTER TYPE' THEN
-                PERFORM bsse.check_table(attrelid), bsse.check_index(indexrelid)
-                FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid WHERE bsse.holds_ciphertext(atttypid);
+            -- A record type, such as a table's, may have gained an encrypted field while columns were using it.
+            PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation), bsse.check_index(indexrelid)
+            FROM pg_class r, bsse.relations_using(r.reltype) relation LEFT JOIN pg_index ON indrelid = relation
+            WHERE r.oid = ANY (bsse.table_tree(c.objid)) AND bsse.holds_ciphertext(r.reltype);
+            -- LIKE can copy a unique blind index without its check.
+            IF c.command_tag = 'CREATE TABLE' THEN
+                PERFORM bsse.add_tag_checks(c.objid);
             END IF;
         WHEN 'pg_statistic_ext'::regclass THEN
             PERFORM bsse.check_table(stxrelid) FROM pg_statistic_ext WHERE oid = c.objid;
