@@ -47,18 +47,29 @@ thread_local! {
 #[pg_extern]
 fn seal_row(call: Call) -> Dynamic {
     let row = RowChange::of(call);
-    let (mut numbers, mut values) = (Vec::new(), Vec::new());
+    let (mut places, mut values) = (Vec::new(), Vec::new());
     for (number, column) in opclass::protected_columns(&row) {
         let Some(value) = row.changed_value(number) else { continue };
         let (header, _) = Header::parse(value).or_raise();
         let is_own = || Session::current().is_some_and(|s| s.keyring() == header.keyring);
         if may_need_resealing(&header, column) && is_own() {
-            numbers.push(number);
+            places.push((number, column, value));
             values.push((column, value.to_vec().into()));
         }
     }
-    let resealed = numbers.into_iter().zip(reseal(values));
-    row.with_values(resealed.filter_map(|(number, value)| Some((number, value?))))
+    let mut changes = Vec::new();
+    for ((number, column, value), resealed) in places.into_iter().zip(reseal(values)) {
+        // The check lets a keyring's untagged values stay until it builds its part, and cannot tell
+        // a new one from those.
+        if column.is_unique() && !is_tagged(resealed.as_ref().map_or(value, |new| new), column) {
+            let message = "a value for a unique column was not sealed for its blind index";
+            raise(Failure::new(Code::NOT_IN_PREREQUISITE_STATE, message).hint(
+                "Call bsse_create_blind_index() under this keyring, and write values through the client.",
+            ));
+        }
+        changes.extend(resealed.map(|value| (number, value)));
+    }
+    row.with_values(changes.into_iter())
 }
 
 /// The check on a unique column: its index sees a duplicate only if both values have their tags.
@@ -171,7 +182,6 @@ fn reseal_table(
     let mut rewriter = Rewriter::begin(&column);
     let mut batch = search::trigger::batch_for(table);
     let mut rows = Rows::scan(table);
-    let is_tagged = |value: &[u8]| tag_in(&Header::parse(value).or_raise().0, id).is_some();
     let mut more = true;
     while more {
         let (mut places, mut values, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -193,12 +203,12 @@ fn reseal_table(
             });
             if let Some(value) = value {
                 bytes += value.len();
-                places.push((tuple.place(), is_tagged(&value)));
+                places.push((tuple.place(), is_tagged(&value, id)));
                 values.push((id, value.into()));
             }
         }
         for ((place, was_tagged), value) in places.into_iter().zip(reseal(values)) {
-            if !value.as_ref().map_or(was_tagged, |value| is_tagged(value)) {
+            if !value.as_ref().map_or(was_tagged, |value| is_tagged(value, id)) {
                 unbuilt.insert(session.keyring());
             }
             let Some(value) = value else { continue };
@@ -218,6 +228,10 @@ fn reseal_table(
 /// A sealed keyring's tags depend on the column's label too, and only the worker knows the current one.
 fn may_need_resealing(header: &Header, column: ColumnId) -> bool {
     !matches!(header.scope, Scope::Column { id, label: None, .. } if id == column.0)
+}
+
+fn is_tagged(value: &[u8], column: ColumnId) -> bool {
+    tag_in(&Header::parse(value).or_raise().0, column).is_some()
 }
 
 fn reseal(values: Vec<(ColumnId, Bytes)>) -> Vec<Option<Bytes>> {
