@@ -1,12 +1,14 @@
 //! The kinds of fault that users of encrypted columns have met elsewhere, each through the proxy
 //! with the server watched.
 
+use std::fs;
 use std::io::{Read, Write};
 
 use bsse_tests::postgres::types::{ToSql, Type};
-use bsse_tests::{Session, succeed};
+use bsse_tests::proxy::{Proxy, Recorder};
+use bsse_tests::{Session, scan, succeed};
 
-use super::{KEEPER, Watched};
+use super::{KEEPER, SECRETS, Watched, talkative_cluster};
 
 fn ids(sql: &mut Session, condition: &str) -> String {
     sql.rows(&format!("SELECT id FROM keeper WHERE {condition} ORDER BY id")).join(",")
@@ -239,6 +241,42 @@ fn a_dump_and_a_restore_go_through_the_proxy_logged_out() {
     sql.login("acme");
     assert_eq!((ids(sql, "tag = 'ibis'"), sql.search("lantern")), ("1,3".into(), vec![1]));
     watched.assert_blind();
+}
+
+#[test]
+fn a_restore_while_logged_in_fails_and_encrypts_nothing_twice() {
+    let watched = Watched::new();
+    let sql = &mut watched.keeper();
+    let dumped = copy_out(&mut watched.sealed.connect(), "COPY keeper (id, tag) TO STDOUT");
+    sql.run("CREATE TABLE twin (id int, tag bsse_text)");
+    let mut writer = sql.copy_in("COPY twin FROM STDIN").unwrap();
+    writer.write_all(&dumped).unwrap();
+    assert_eq!(writer.finish().unwrap_err().code().unwrap().code(), "22P02");
+    assert_eq!(sql.number("SELECT count(*) FROM twin"), 0);
+    watched.assert_blind();
+}
+
+#[test]
+fn a_lost_worker_key_is_named_and_never_replaced() {
+    let cluster = talkative_cluster();
+    let direct = cluster.database();
+    let recorder = Recorder::start(&direct);
+    let proxy = Proxy::start(&mut Proxy::command(&direct.through(recorder.port)));
+    let sql = &mut direct.through(proxy.port).logged_in("acme");
+    sql.run(KEEPER);
+
+    let (key, away) = (cluster.worker_key(), cluster.dir().join("elsewhere"));
+    fs::rename(&key, &away).unwrap();
+    cluster.restart_worker();
+    let error = sql.fails(&Session::login_sql("acme"), "F0000");
+    assert!(error.message().contains("cannot read its key"), "{error}");
+    assert!(!key.exists());
+
+    fs::rename(&away, &key).unwrap();
+    sql.login("acme");
+    assert_eq!(sql.value("SELECT memo FROM keeper WHERE tag = 'vole'"), "amber kettle kettle");
+    assert_eq!(recorder.find(&SECRETS), [""; 0]);
+    assert_eq!(scan::find(&cluster.dir().join("postgres.log"), &SECRETS), [""; 0]);
 }
 
 #[test]
