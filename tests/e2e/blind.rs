@@ -119,15 +119,15 @@ fn dumps_restores_and_maintenance_need_no_keys() {
 
     let mut sql = database.connect();
     sql.run(
-        "CREATE TABLE churn (LIKE keeper INCLUDING INDEXES)
-             WITH (autovacuum_vacuum_threshold = 0, autovacuum_analyze_threshold = 0);
-             INSERT INTO churn TABLE keeper; DELETE FROM churn WHERE id % 2 = 0",
+        "SELECT pg_stat_reset();
+         ALTER TABLE keeper SET (autovacuum_vacuum_threshold = 0, autovacuum_analyze_threshold = 0);
+         UPDATE keeper SET id = id",
     );
     drop(sql);
     let mut sql = database.connect();
     eventually("autovacuum has been", || {
         let counts = "SELECT least(autovacuum_count, autoanalyze_count) FROM pg_stat_user_tables";
-        sql.number(&format!("{counts} WHERE relname = 'churn'")) > 0
+        sql.number(&format!("{counts} WHERE relname = 'keeper'")) > 0
     });
     for statement in
         ["REINDEX TABLE keeper", "REINDEX TABLE visit", "VACUUM FULL ANALYZE keeper, visit"]
@@ -138,7 +138,6 @@ fn dumps_restores_and_maintenance_need_no_keys() {
         sql.rows("SELECT DISTINCT attname FROM pg_stats WHERE schemaname = 'public' ORDER BY 1"),
         ["day", "id"]
     );
-    sql.run("DROP TABLE churn");
 
     let (script, archive) = (cluster.dir().join("dump.sql"), cluster.dir().join("dump.custom"));
     database.dump(&script, &[]);
