@@ -199,11 +199,17 @@ fn check_steadiness(
             &format!("{what} stay bounded: {last} in the last period (at most {limit})"),
         );
     }
-    // A merge writes a segment anew before VACUUM can free the old one, and files do not shrink.
-    let growth = last.bytes as f64 / built_bytes as f64;
+    // The files hold what merges discard between two runs of autovacuum, which come a minute apart,
+    // and do not shrink. So they level off only by the middle of the run. Steady growth would make
+    // this ratio about 5/3.
+    let growth = last.bytes as f64 / periods[PERIODS / 2].bytes as f64;
+    let multiple = last.bytes as f64 / built_bytes as f64;
     checks.check(
-        growth <= 4.0,
-        &format!("size stays bounded: {growth:.1} times the index as built (at most 4)"),
+        growth <= 1.25,
+        &format!(
+            "size levels off: the last period has {growth:.2} times that of the middle one (at most \
+             1.25), and {multiple:.1} times the index as built"
+        ),
     );
     let slowdown = last.mean_search() / first.mean_search();
     checks.check(
