@@ -18,10 +18,13 @@ const MAX_TICKETS: usize = 16_384;
 
 type Slot = Arc<Mutex<Option<Arc<Session>>>>;
 
+/// A session, and when its ticket was last used.
+type Ticketed = (Arc<Session>, Instant);
+
 #[derive(Default)]
 pub struct Logins {
     /// By the hash of the role and the ticket, so that a lookup's timing tells nothing.
-    tickets: Mutex<HashMap<[u8; 32], (Arc<Session>, Instant)>>,
+    tickets: Mutex<HashMap<[u8; 32], Ticketed>>,
     /// The proxy's own login for each role.
     automatic: Mutex<HashMap<String, Slot>>,
 }

@@ -108,7 +108,8 @@ impl Connection<'_> {
                 Rc::make_mut(&mut self.sql_prepared).insert(name.clone(), prepared.clone());
             }
             Action::Deallocate(Some(name)) => {
-                if self.statements.remove(name.as_bytes()).is_none() {
+                let was_parsed = self.statements.remove(name.as_bytes()).is_some();
+                if !was_parsed {
                     Rc::make_mut(&mut self.sql_prepared).remove(name);
                 }
             }
