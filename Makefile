@@ -81,11 +81,12 @@ endif
 psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 	@$(SANDBOXED) psql -X
 
-lint: setup ## Check formatting, and run clippy, ruff and shellcheck
+lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
-	scripts/ruff format --check
-	scripts/ruff check
+	scripts/python-tool ruff format --check
+	scripts/python-tool ruff check
+	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))
 	shellcheck --external-sources scripts/* .ci/run gramine/regress
 
 clean: ## Remove what was built

@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import check
@@ -25,7 +26,7 @@ MB_PER_THREAD = 3
 MB_BESIDES = 512
 
 
-def main():
+def main() -> None:
     options = arguments(sys.argv[1:])
     folder = options.folder
     for tool in "gramine-manifest", "gramine-sgx-sign", "gramine-sgx-sigstruct-view":
@@ -52,7 +53,7 @@ def main():
     print(f"Clients trust this build with {folder / 'policy.toml'}")
 
 
-def arguments(words):
+def arguments(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="the folder to create")
@@ -68,14 +69,14 @@ def arguments(words):
     return parser.parse_args(words)
 
 
-def fingerprint(text):
+def fingerprint(text: str) -> str:
     if not check.matches(check.OPTIONS["--key-fingerprint"], text):
         raise argparse.ArgumentTypeError("expected the 64 digits of bsse-worker fingerprint")
     return text
 
 
-def number(least):
-    def integer(text):
+def number(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
         if not least <= int(text) <= 65535:
             raise argparse.ArgumentTypeError(f"expected {least} to 65535")
         return int(text)
@@ -83,7 +84,7 @@ def number(least):
     return integer
 
 
-def variables(options):
+def variables(options: argparse.Namespace) -> dict[str, object]:
     """The template's variables, as TOML."""
     threads = options.connections + check.SPARE_THREADS
     needed = options.memory + threads * MB_PER_THREAD + MB_BESIDES
@@ -101,7 +102,7 @@ def variables(options):
     }
 
 
-def copy_worker(worker, folder):
+def copy_worker(worker: str, folder: Path) -> None:
     libraries = re.findall(r"(\S+) => (/.*) \(0x", run(".", "ldd", worker))
     folder.mkdir(parents=True)
     shutil.copy(worker, folder / "bsse-worker")
@@ -110,14 +111,14 @@ def copy_worker(worker, folder):
             shutil.copy(path, folder / name)
 
 
-def sign(folder, key):
+def sign(folder: Path, key: Path | str) -> dict[str, object]:
     """Signs the manifest in `folder`, and returns the enclave's identity."""
     run(folder, "gramine-sgx-sign", "--key", key, "-m", MANIFEST, "-o", f"{MANIFEST}.sgx")
     view = run(folder, "gramine-sgx-sigstruct-view", "--output-format=json", "bsse-worker.sig")
-    return json.loads(view)
+    return dict(json.loads(view))
 
 
-def policy(identity):
+def policy(identity: dict[str, object]) -> str:
     return f"""\
 [enclave]
 measurements = ["{identity["mr_enclave"]}"]
@@ -130,7 +131,7 @@ measurements = ["{identity["mr_enclave"]}"]
 """
 
 
-def run(folder, *command):
+def run(folder: Path | str, *command: Path | str) -> str:
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         sys.exit(f"{command[0]} failed")

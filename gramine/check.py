@@ -7,11 +7,17 @@ allow-list, so a key that a later Gramine adds is refused until someone has thou
 
 import re
 import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
-try:
+if sys.version_info >= (3, 11):
     import tomllib
-except ImportError:  # Before Python 3.11. Gramine depends on it.
+else:  # Gramine depends on it.
     import tomli as tomllib
+
+# What a value must be: in words, and as a test.
+Rule = tuple[str, Callable[[object], bool]]
 
 # Gramine's helpers, the worker's own two threads, and those still on their way out.
 SPARE_THREADS = 16
@@ -19,10 +25,10 @@ SPARE_THREADS = 16
 SPARE_DESCRIPTORS = 32
 
 
-def problems(text):
+def problems(text: str) -> list[str]:
     """Everything that is wrong with a manifest, a line each."""
     try:
-        keys = dict(flatten(tomllib.loads(text)))
+        keys = parse(text)
     except tomllib.TOMLDecodeError as error:
         return [f"not TOML: {error}"]
     found = [f"{key} is required" for key in REQUIRED if key not in keys]
@@ -34,7 +40,12 @@ def problems(text):
     return found or list(conflicts(keys))
 
 
-def flatten(table, prefix=""):
+def parse(text: str) -> dict[str, Any]:
+    """A manifest's values, by their dotted keys."""
+    return dict(flatten(tomllib.loads(text)))
+
+
+def flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in table.items():
         # A quoted key with a dot in it is another key to Gramine.
         key = prefix + (repr(name) if "." in name else name)
@@ -44,7 +55,7 @@ def flatten(table, prefix=""):
             yield key, value
 
 
-def conflicts(keys):
+def conflicts(keys: dict[str, Any]) -> Iterator[str]:
     options = serve_options(keys["loader.argv"])
     folder = options["--key-cache"].rpartition("/")[0]
     if [m.get("type") for m in keys["fs.mounts"] if m["path"] == folder] != ["encrypted"]:
@@ -54,11 +65,11 @@ def conflicts(keys):
             yield f"{key} must exceed --max-connections by {spare}"
 
 
-def serve_options(argv):
+def serve_options(argv: list[str]) -> dict[str, str]:
     return dict(zip(argv[2::2], argv[3::2]))
 
 
-def safe_argv(argv):
+def safe_argv(argv: object) -> bool:
     return (
         isinstance(argv, list)
         and len(argv) == 2 + 2 * len(OPTIONS)
@@ -68,7 +79,7 @@ def safe_argv(argv):
     )
 
 
-def safe_mount(mount):
+def safe_mount(mount: object) -> bool:
     """A plain mount shows trusted files only, since no file is merely allowed."""
     if not isinstance(mount, dict):
         return False
@@ -81,26 +92,26 @@ def safe_mount(mount):
     )
 
 
-def trusted_file(entry):
+def trusted_file(entry: object) -> bool:
     return matches(FILE, entry.get("uri") if isinstance(entry, dict) else entry)
 
 
-def matches(pattern, value):
+def matches(pattern: str, value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(pattern, value) is not None
 
 
-def one_of(*allowed):
+def one_of(*allowed: object) -> Rule:
     words = " or ".join(str(value).lower() for value in allowed)
     return words, lambda value: any(type(value) is type(a) and value == a for a in allowed)
 
 
-def list_of(words, test):
+def list_of(words: str, test: Callable[[object], bool]) -> Rule:
     return words, lambda value: isinstance(value, list) and all(map(test, value))
 
 
 FILE = r"file:.+"
-TEXT = "a string", lambda value: isinstance(value, str)
-NUMBER = "a number", lambda value: type(value) is int
+TEXT: Rule = "a string", lambda value: isinstance(value, str)
+NUMBER: Rule = "a number", lambda value: type(value) is int
 FLAG = one_of(True, False)
 
 OPTIONS = {
@@ -113,7 +124,7 @@ OPTIONS = {
 
 REQUIRED = "loader.argv", "fs.mounts", "sgx.remote_attestation", "sgx.max_threads", "sys.fds.limit"
 
-ALLOWED = {
+ALLOWED: dict[str, Rule] = {
     "libos.entrypoint": TEXT,
     "loader.entrypoint.uri": TEXT,
     "loader.entrypoint.sha256": TEXT,
@@ -143,7 +154,7 @@ ALLOWED = {
 }
 
 
-def enforce(path):
+def enforce(path: Path | str) -> None:
     """Ends the program unless the manifest at `path` is safe."""
     with open(path, encoding="utf-8") as manifest:
         found = problems(manifest.read())

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 
-def collateral(folder):
+def collateral(folder: Path) -> dict[str, str]:
     packed = {name: (folder / name).read_bytes().hex() for name in ("root_ca_crl", "pck_crl")}
     for name in "pck_crl", "tcb_info", "qe_identity":
         headers = (folder / f"{name}.headers").read_text()

@@ -15,7 +15,7 @@ import build
 import check
 
 
-def toml(value):
+def toml(value: object) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -23,9 +23,9 @@ def toml(value):
     return json.dumps(value, ensure_ascii=False)
 
 
-def main():
+def main() -> None:
     gramine, enclave = os.environ["GRAMINE"], Path(os.environ["BSSE_ENCLAVE"])
-    keys = dict(check.flatten(check.tomllib.loads((enclave / build.MANIFEST).read_text())))
+    keys = check.parse((enclave / build.MANIFEST).read_text())
     options = check.serve_options(keys.pop("loader.argv")) | check.serve_options(sys.argv)
     del options["--key-cache"], options["--key-fingerprint"]
     key = options["--key"]
