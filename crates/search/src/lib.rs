@@ -6,6 +6,7 @@
 
 pub mod analysis;
 pub mod headline;
+pub mod history;
 pub mod query;
 
 mod batch;
