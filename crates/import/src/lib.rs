@@ -1,0 +1,1 @@
+//! Reads tables and mail as people save them.

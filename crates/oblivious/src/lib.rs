@@ -1,0 +1,1 @@
+//! A vault whose server cannot tell one operation from another.

@@ -1,0 +1,1 @@
+//! Documents that a server stores and searches, with every answer verified.
