@@ -1,11 +1,11 @@
-//! The options that every command takes.
+//! The options that every command takes, and the login that they describe.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use bsse_client::{Credentials, Secret, Target, Trust};
+use bsse_client::{Credentials, Secret, Session, Target, Trust};
 use bsse_crypto::Zeroizing;
 use clap::Args;
 
@@ -32,7 +32,23 @@ pub struct Common {
     json: bool,
 }
 
+/// A connection in a sealed session, which ends when this is dropped.
+pub struct Login {
+    pub sql: postgres::Client,
+    pub session: Session,
+}
+
 impl Common {
+    /// Connects, and logs in as `--member` of `--keyring`.
+    pub fn login(&self) -> Result<Login> {
+        let who = self.credentials()?.context("this command needs --keyring and --member")?;
+        let target = self.target()?;
+        let mut sql = target.connect()?;
+        let session = Session::login(&mut sql, &self.trust(target.database())?, &who)?;
+        session.join(&mut sql, false)?;
+        Ok(Login { sql, session })
+    }
+
     pub fn target(&self) -> Result<Target> {
         Ok(Target::parse(self.dbname.as_deref())?)
     }
@@ -72,6 +88,13 @@ impl Common {
             lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
         }
         Ok(())
+    }
+}
+
+impl Drop for Login {
+    /// If this fails, the connection or the session is gone already, and a token left over expires.
+    fn drop(&mut self) {
+        let _ = self.sql.batch_execute("SELECT bsse_logout()");
     }
 }
 

@@ -1,11 +1,11 @@
 //! `bsse search`.
 
-use anyhow::{Context, Result};
-use bsse_client::{Hit, Session, server_error};
+use anyhow::Result;
+use bsse_client::Hit;
 use clap::Args;
 use serde_json::json;
 
-use crate::common::{Common, printable};
+use crate::common::{Common, Login, printable};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -25,17 +25,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, common: &Common) -> Result<()> {
-        let credentials =
-            common.credentials()?.context("searching needs --keyring and --member")?;
-        let target = common.target()?;
-        let mut sql = target.connect()?;
-        let session = Session::login(&mut sql, &common.trust(target.database())?, &credentials)?;
-        session.join(&mut sql, false)?;
+        let Login { sql, session } = &mut common.login()?;
         let top = (!self.all).then_some(self.top);
-        let hits = session.search(&mut sql, &self.query, self.table.as_deref(), top);
-        let logged_out = sql.batch_execute("SELECT bsse_logout()").map_err(server_error);
-        let hits = hits?;
-        logged_out?;
+        let hits = session.search(sql, &self.query, self.table.as_deref(), top)?;
 
         let object =
             |hit: &Hit| json!({"id": hit.id, "key": hit.key, "rank": hit.rank, "score": hit.score});
