@@ -58,24 +58,27 @@ impl Session {
         top: Option<i32>,
     ) -> Result<Vec<Hit>, Error> {
         let query = self.seal_query(query)?.text();
-        let statement = "SELECT id, key, rank, score FROM bsse_search($1, $2::regclass, $3)";
+        // Built-in result types only. `query_typed` looks up any other before it reads the rows,
+        // and the lookup's answer waits behind them for ever.
+        let statement =
+            "SELECT id, key, rank, bsse.float8_send(score) FROM bsse_search($1, $2::regclass, $3)";
         let arguments =
             [(&query as _, Type::TEXT), (&source as _, Type::TEXT), (&top as _, Type::INT4)];
         let rows = sql.query_typed(statement, &arguments).map_err(server_error)?;
         let hit = |row: &postgres::Row| {
-            let score: Option<Printed> = row.try_get(3).map_err(server_error)?;
+            let score: Option<&[u8]> = row.try_get(3).map_err(server_error)?;
             Ok(Hit {
                 id: row.try_get(0).map_err(server_error)?,
                 key: row.try_get(1).map_err(server_error)?,
                 rank: row.try_get(2).map_err(server_error)?,
-                score: score.map(|score| self.open_score(&score)).transpose()?,
+                score: score.map(|score| self.open_score(score)).transpose()?,
             })
         };
         rows.iter().map(hit).collect()
     }
 
-    fn open_score(&self, printed: &Printed) -> Result<f64, Error> {
-        let score = self.open(printed.as_ref())?;
+    fn open_score(&self, printed: &[u8]) -> Result<f64, Error> {
+        let score = self.open(printed)?;
         match (score.kind, score.bytes[..].try_into()) {
             (Kind::Float8, Ok(bytes)) => Ok(f64::from_be_bytes(bytes)),
             _ => Err(Error::unexpected_message()),

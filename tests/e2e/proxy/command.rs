@@ -56,3 +56,15 @@ fn trust_then_search() {
     assert!(complaint(&["trust"]).contains("another worker is trusted"));
     watched.assert_blind();
 }
+
+/// A driver that looks up a result's type while the rows are still arriving waits for ever.
+#[test]
+fn a_result_of_many_packets_arrives_whole() {
+    let watched = Watched::new();
+    let rows: Vec<_> = (6..=3000).map(|id| format!("({id}, 'kettle')")).collect();
+    watched.keeper().run(&format!("INSERT INTO keeper (id, memo) VALUES {}", rows.join(",")));
+    let mut search = watched.direct.through(watched.recorder.port).command("timeout");
+    search.args(["120", "bsse", "search", "kettle", "--top", "5000"]);
+    search.args(["--keyring", "acme", "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
+    assert_eq!(succeed(&mut search).lines().count(), 2997);
+}
