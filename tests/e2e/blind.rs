@@ -1,10 +1,10 @@
 //! Blind indexes and converted columns, where a test needs more than one connection or a cluster's
 //! files. The rest is in `sql/blind_*.sql` and `sql/column_*.sql`.
 
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use bsse_tests::{
-    Cluster, Database, Options, PASSWORD, Session, database, eventually, repository, scan, succeed,
+    Cluster, Database, Options, Session, database, eventually, manual::Page, scan, succeed,
 };
 
 /// Starts every secret. No ciphertext holds it by chance.
@@ -241,18 +241,10 @@ fn an_index_covers_rows_that_its_transaction_cannot_see() {
 
 #[test]
 fn the_manuals_migration_runs_and_reverses() {
-    let page = fs::read_to_string(repository().join("docs/migrating.md")).unwrap();
+    let page = Page::open("migrating.md");
     let cluster = Cluster::start();
     let database = cluster.database();
-    let run = |name: &str| {
-        let (_, rest) = page.split_once(&format!("<!-- {name} -->\n```sql\n")).expect("a script");
-        let file = cluster.dir().join("migration.sql");
-        fs::write(&file, rest.split_once("```").expect("its end").0).unwrap();
-        let mut psql = database.command("psql");
-        succeed(
-            psql.env("BSSE_PASSWORD", PASSWORD).args(["-Xv", "ON_ERROR_STOP=1", "-f"]).arg(file),
-        );
-    };
+    let run = |name| page.run(&database, name);
     let schema = || database.psql("\\d customer\n\\d+ mailing_list").stdout;
     let indexes = "SELECT indexdef FROM pg_indexes WHERE tablename = 'customer' UNION ALL
                    SELECT conname || pg_get_constraintdef(oid) FROM pg_constraint

@@ -16,6 +16,7 @@ mod cluster;
 pub mod data;
 mod database;
 pub mod literals;
+pub mod manual;
 pub mod pooler;
 pub mod proxy;
 pub mod scan;
