@@ -16,6 +16,7 @@ mod message;
 mod search;
 mod token;
 pub mod value;
+pub mod vault;
 
 pub use column::{ColumnChange, ColumnEntry, ColumnId, Reveal};
 pub use compare::*;
