@@ -32,8 +32,8 @@ impl Budget {
         let ticket = queue.issued;
         queue.issued += 1;
         let blocked = |queue: &mut Queue| {
-            queue.admitted != ticket
-                || queue.used > 0 && queue.used.saturating_add(bytes) > pool.capacity
+            let free = pool.capacity.saturating_sub(queue.used + queue.aside);
+            queue.admitted != ticket || queue.used > 0 && bytes > free
         };
         queue = pool.changed.wait_while(queue, blocked).unwrap_or_else(PoisonError::into_inner);
         let bytes = bytes.min(pool.capacity);
@@ -41,6 +41,14 @@ impl Budget {
         queue.used += bytes;
         pool.wake(&queue);
         Reservation { pool, bytes }
+    }
+
+    /// Notes that `bytes` of the large requests' share are held between requests. Nobody waits for
+    /// those to be freed: fewer requests run at once, and one alone always runs.
+    pub fn set_aside(&self, bytes: usize) {
+        let mut queue = self.large.lock();
+        queue.aside = bytes;
+        self.large.wake(&queue);
     }
 
     /// The number of requests that wait.
@@ -75,6 +83,7 @@ struct Pool {
 #[derive(Default)]
 struct Queue {
     used: usize,
+    aside: usize,
     issued: u64,
     admitted: u64,
 }
@@ -130,6 +139,21 @@ mod tests {
             drop(held);
         });
         assert_eq!(*admitted.lock().unwrap(), [0, 1, 2]);
+    }
+
+    #[test]
+    fn memory_that_is_set_aside_admits_fewer_requests_at_once() {
+        let budget = Budget::new(900);
+        budget.set_aside(500);
+        let _alone = budget.reserve(200);
+        thread::scope(|scope| {
+            let second = scope.spawn(|| drop(budget.reserve(200)));
+            while budget.waiting() == 0 {
+                assert!(!second.is_finished());
+                thread::yield_now();
+            }
+            budget.set_aside(200);
+        });
     }
 
     #[test]
