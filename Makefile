@@ -2,7 +2,7 @@
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
 .PHONY: tools-debug tools-release demo bench bench-traffic
-.PHONY: manifest-test gramine-test
+.PHONY: manifest-test gramine-test firmware-test bench-device
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -53,7 +53,7 @@ bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
 	@$(TOOLS) traffic
 
-test: setup manifest-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
+test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 
 cargo-test: build
 	scripts/staged debug $(CARGO) test --workspace --no-fail-fast
@@ -66,6 +66,10 @@ isolation: build ## Run tests/isolation/specs/*.spec (T=name)
 
 e2e: build ## Run the end-to-end tests in tests/e2e (T=filter)
 	scripts/staged debug $(CARGO) test --workspace --test e2e -- $(T)
+
+# It links only if bsse-device needs neither std nor an allocator.
+firmware-test:
+	$(CARGO) build --locked -p bsse-device --example firmware --target thumbv7em-none-eabi
 
 manifest-test:
 	python3 -B -m unittest discover -v -s gramine
