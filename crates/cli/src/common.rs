@@ -20,7 +20,7 @@ pub struct Common {
     trust_file: Option<PathBuf>,
     /// The keyring to log in to
     #[arg(long, global = true, value_name = "NAME")]
-    keyring: Option<String>,
+    pub keyring: Option<String>,
     /// The member to log in as
     #[arg(long, global = true, value_name = "NAME")]
     member: Option<String>,

@@ -11,7 +11,7 @@ use bsse_proxy::Pins;
 use clap::Args;
 use serde_json::json;
 
-use crate::common::{Common, read_text};
+use crate::common::{Common, printable, read_text};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -36,6 +36,12 @@ pub struct Arguments {
     /// The same, for every table of the database
     #[arg(long, group = "action")]
     forget_tables: bool,
+    /// Accept this table or vault as it now is, after a deliberate restore, TRUNCATE or rebuild
+    #[arg(long, value_name = "NAME", group = "action")]
+    forget_checkpoint: Option<String>,
+    /// The same, for every table and vault of the database
+    #[arg(long, group = "action")]
+    forget_checkpoints: bool,
 }
 
 #[derive(Args)]
@@ -54,6 +60,14 @@ impl Arguments {
                     .forget(self.forget_table.as_deref())?,
             }
             return Ok(());
+        }
+        if self.forget_checkpoint.is_some() || self.forget_checkpoints {
+            let trust = common.trust(common.target()?.database())?;
+            let names = trust
+                .forget_checkpoints(common.keyring.as_deref(), self.forget_checkpoint.as_deref())?;
+            let line = |name: &String| format!("Forgot the checkpoint of {}.", printable(name));
+            let lines: Vec<_> = names.iter().map(line).collect();
+            return common.print(&json!({"forgotten": names}), &lines);
         }
         // The anchor is the server's, whatever the database.
         let trust = common.trust("")?;

@@ -38,7 +38,7 @@ mod trust;
 pub use bsse_attest::Policy;
 pub use bsse_value::Kind;
 pub use bsse_wire::{
-    Code, Credentials, Failure as Error, Reveal, Secret,
+    Checkpoint, Code, Credentials, Failure as Error, Reveal, Secret,
     command::{Command, HeadlineOptions, IndexShape},
     value::{ColumnLabel, Intent},
 };
@@ -48,4 +48,4 @@ pub use postgres;
 pub use session::{Ciphertext, Plaintext, Session, create_keyring, provision};
 pub use sql::{Hit, Printed, server_error};
 pub use target::{Target, connect};
-pub use trust::{Anchor, Trust, WorkerKey};
+pub use trust::{Anchor, Subject, Trust, WorkerKey};

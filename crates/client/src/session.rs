@@ -51,6 +51,7 @@ pub struct Session {
     epoch: EpochId,
     salt: Id,
     key: Key,
+    trust: Trust,
 }
 
 /// A sealed value, to put in a statement as a literal or a parameter.
@@ -88,6 +89,7 @@ impl Session {
             member: session.member,
             epoch: session.epoch,
             salt: session.salt,
+            trust: trust.clone(),
         })
     }
 
@@ -99,6 +101,11 @@ impl Session {
     /// The keyring's name.
     pub fn keyring(&self) -> &str {
         &self.keyring
+    }
+
+    /// The trust file that it logged in with, and keeps its checkpoints in.
+    pub fn trust(&self) -> &Trust {
+        &self.trust
     }
 
     /// The member's name.

@@ -1,5 +1,7 @@
 //! The trust file: all that a client knows without asking the server.
 
+mod checkpoints;
+
 use std::{
     collections::BTreeMap,
     env, fmt,
@@ -14,6 +16,7 @@ use bsse_crypto::PublicKey;
 use bsse_wire::{Id, channel::KeyringVersion};
 use serde::{Deserialize, Serialize};
 
+pub use self::checkpoints::Subject;
 use crate::{Code, Column, Error, Policy};
 
 const FORMAT: u32 = 1;
@@ -60,6 +63,9 @@ struct Contents {
 struct Pins {
     keyrings: BTreeMap<String, KeyringPin>,
     columns: Vec<Column>,
+    /// By keyring.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    checkpoints: BTreeMap<String, checkpoints::Kept>,
 }
 
 #[derive(Serialize, Deserialize)]

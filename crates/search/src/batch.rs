@@ -11,13 +11,14 @@ use crate::record::{Kind, NUMBER_BOUND};
 use crate::segment::{Descriptor, Segment};
 use crate::store::{Link, MAX_CALL};
 use crate::texts::{RowHead, Stems, Texts};
-use crate::{Change, Id, Index, Layout, Record};
+use crate::{Change, Id, Index, Layout, Origin, Record};
 
 /// A batch as it is stored. A small write has changes only, and a large one segments only.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct StoredBatch {
     pub changes: Vec<Change>,
     pub segments: Vec<Descriptor>,
+    pub origin: Option<Origin>,
 }
 
 /// A batch made ready for searching.
@@ -30,6 +31,7 @@ pub(crate) struct Batch {
 /// A batch without its text: the part that a search holds on to.
 pub(crate) struct Outline {
     pub id: Id,
+    pub origin: Option<Origin>,
     pub rows: Vec<RowHead>,
     pub deletes: Deletes,
     pub segments: Vec<Arc<Segment>>,
@@ -45,7 +47,7 @@ impl StoredBatch {
     /// Seals the batch, with `room` for its changes.
     pub fn seal(&self, index: &Index, room: usize) -> Record {
         let segments = self.segments.len() * Descriptor::bound(index.layout);
-        Kind::Batch.seal(index.sealer, self, |_| 2 * NUMBER_BOUND + room + segments)
+        Kind::Batch.seal(index.sealer, self, |_| 2 * NUMBER_BOUND + Origin::BOUND + room + segments)
     }
 
     /// Reads batches in order, until they end or `each` returns false.
@@ -105,7 +107,8 @@ impl Batch {
         texts.shrink_to_fit();
         rows.shrink_to_fit();
         let segments = stored.segments.into_iter().map(Segment::new).map(Arc::new).collect();
-        let outline = Arc::new(Outline { id, rows, deletes: Deletes::new(deletes), segments });
+        let (origin, deletes) = (stored.origin, Deletes::new(deletes));
+        let outline = Arc::new(Outline { id, origin, rows, deletes, segments });
         Ok(Self { outline, stems: texts.stems(&layout.analyzer), texts })
     }
 

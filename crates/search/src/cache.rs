@@ -6,6 +6,7 @@ use std::sync::Arc;
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter, sync};
 
 use crate::Id;
+use crate::history::Mark;
 use crate::segment::{Address, Stream};
 
 /// What an entry holds.
@@ -24,6 +25,12 @@ pub(crate) enum Item {
     Batch {
         namespace: Id,
         id: Id,
+    },
+    /// The manifest was shown to descend from `seen`.
+    Descent {
+        namespace: Id,
+        id: Id,
+        seen: Mark,
     },
     /// The rows that the deletes of a batch, manifest or segment name in a list of segments.
     Located {

@@ -58,6 +58,10 @@ impl Deletes {
         Self(counted)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Version, u32)> {
+        self.0.iter()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

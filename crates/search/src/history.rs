@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 type Digest = [u8; 32];
 
 /// Names one state, and so all that came before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mark {
     /// How many states came before it.
     pub number: u64,

@@ -9,6 +9,7 @@ pub mod headline;
 pub mod history;
 pub mod query;
 
+mod audit;
 mod batch;
 mod bits;
 mod budget;
@@ -21,17 +22,20 @@ mod index;
 mod manifest;
 mod merge;
 mod record;
+mod replay;
 mod search;
 mod segment;
 mod store;
 mod texts;
 mod writer;
 
+pub use audit::{Difference, Survey, Tally};
 pub use budget::{Budget, Reservation};
 pub use error::Error;
 pub use index::{Engine, Index, Layout, State, Tuning};
 pub use merge::{MergeMode, Merged};
 pub use record::{Record, Sealer};
+pub use replay::Origin;
 pub use search::{Hit, Limit, Order, Scoring};
 pub use segment::BLOCK_SIZE;
 pub use store::{Id, Label, Store, StoreError};

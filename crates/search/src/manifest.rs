@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use bsse_crypto::sha256;
 use serde::{Deserialize, Serialize};
 
 use crate::bits::Bits;
 use crate::cache::Item;
 use crate::deletes::Deletes;
 use crate::error::{Error, MALFORMED, Result};
+use crate::history::History;
 use crate::index::distinct;
 use crate::record::Kind;
+use crate::replay::Stragglers;
 use crate::segment::{Descriptor, Segment};
 use crate::store::Link;
 use crate::{Id, Index, Record};
@@ -22,9 +23,9 @@ pub(crate) struct Manifest {
     pub parts: Vec<Part>,
     /// Deletes whose adds no merge has seen yet.
     pub unmatched: Deletes,
-    sequence: u64,
-    /// Of the sealed record.
-    hash: [u8; 32],
+    /// It ends with this manifest.
+    pub history: History,
+    pub stragglers: Stragglers,
 }
 
 /// A segment, less its dead rows.
@@ -39,8 +40,8 @@ pub(crate) struct Part {
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    sequence: u64,
-    previous: [u8; 32],
+    history: History,
+    stragglers: Stragglers,
     parts: Vec<StoredPart>,
     unmatched: Deletes,
 }
@@ -66,10 +67,13 @@ impl Manifest {
             id,
             parts: stored.parts.into_iter().map(StoredPart::open).collect::<Result<_>>()?,
             unmatched: stored.unmatched,
-            sequence: stored.sequence,
-            hash: sha256(&[&sealed]),
+            history: stored.history,
+            stragglers: stored.stragglers,
         };
-        let bytes = manifest.rows() / 8 + 512 * manifest.parts.len() + manifest.unmatched.bytes();
+        let bytes = manifest.rows() / 8
+            + 512 * manifest.parts.len()
+            + manifest.unmatched.bytes()
+            + manifest.stragglers.bytes();
         Ok(cache.put(item, Arc::new(manifest), bytes))
     }
 
@@ -90,14 +94,24 @@ impl Manifest {
     }
 
     /// Seals the manifest that follows this one.
-    pub fn successor(&self, index: &Index, parts: &[Part], unmatched: Deletes) -> Record {
+    pub fn successor(
+        &self,
+        index: &Index,
+        link: &Link,
+        parts: &[Part],
+        unmatched: Deletes,
+        stragglers: Stragglers,
+    ) -> Result<Record> {
+        let mut history = self.history.clone();
+        link.add_entry(history.advance())?;
         let stored = Stored {
-            sequence: self.sequence + 1,
-            previous: self.hash,
+            history,
+            stragglers,
             parts: parts.iter().map(StoredPart::new).collect(),
             unmatched,
         };
-        Kind::Manifest.seal(index.sealer, &stored, |length| length.max(1024).next_power_of_two())
+        let padded = |length: usize| length.max(1024).next_power_of_two();
+        Ok(Kind::Manifest.seal(index.sealer, &stored, padded))
     }
 }
 

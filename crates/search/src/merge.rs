@@ -18,7 +18,9 @@ use crate::index::WordOrder;
 use crate::manifest::{Manifest, Part};
 use crate::segment::Segment;
 use crate::store::Link;
-use crate::{Id, Index, Label, Record, State, Store, StoreError};
+use crate::{Id, Index, Label, Origin, Record, State, Store, StoreError};
+
+pub(crate) use sweep::Sweep;
 
 /// How much a merge does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,19 +51,45 @@ impl Index<'_> {
         state: &State,
         mode: MergeMode,
     ) -> Result<Option<Merged>> {
+        if state.manifest.is_none() && state.pending.is_empty() {
+            return Ok(None);
+        }
+        self.merge_awaiting(store, state, mode, &|_| false)
+    }
+
+    /// Like [`Index::merge`], for an index whose batches have an [`Origin`]. It also gives an empty
+    /// index its first manifest.
+    ///
+    /// `is_awaited` says whether a batch that `state` does not list may yet turn up, written while
+    /// that manifest was the newest. After one "no", such a batch is damage for good.
+    pub fn merge_awaiting(
+        &self,
+        store: &mut dyn Store,
+        state: &State,
+        mode: MergeMode,
+        is_awaited: &dyn Fn(Option<Id>) -> bool,
+    ) -> Result<Option<Merged>> {
         state.check()?;
         let mut scratch = Scratch::default();
         let (link, scratch) = (Link::new(store), Link::new(&mut scratch));
         let namespace = WordOrder::new(self).namespace();
         let manifest = Manifest::load(self, namespace, &link, state.manifest)?;
-        if state.pending.is_empty() && !policy::choose(&manifest.parts, None, mode).contains(&true)
+        if state.manifest.is_some()
+            && state.pending.is_empty()
+            && !policy::choose(&manifest.parts, None, mode).contains(&true)
         {
             return Ok(None);
         }
         let mut memory = self.engine.budget().reserve(self.engine.tuning.buffer_bytes);
 
         let Folded { mut buffer, announced, consumed } = self.fold(&link, state.pending)?;
-        let mode = if consumed.len() < state.pending.len() { MergeMode::Background } else { mode };
+        for &(batch, origin) in &consumed {
+            manifest.stragglers.admit(state.manifest, batch, origin)?;
+        }
+        let is_partial = consumed.len() < state.pending.len();
+        let mode = if is_partial { MergeMode::Background } else { mode };
+        let is_awaited = |ancestor| is_partial || is_awaited(ancestor);
+        let stragglers = manifest.stragglers.after(state.manifest, &consumed, is_awaited);
         let mut parts = manifest.parts_with(&announced)?;
         let deletes = Deletes::new(take(&mut buffer.deletes));
         // These deletes are of no one batch, so the cache must never take them for one's.
@@ -91,7 +119,9 @@ impl Index<'_> {
             let segment = combine::combine(self, &link, inputs.collect(), &mut memory)?;
             parts.push(Part::new(Arc::new(Segment::new(segment))));
         }
-        let manifest = manifest.successor(self, &parts, unmatched.into_deletes());
+        let manifest =
+            manifest.successor(self, &link, &parts, unmatched.into_deletes(), stragglers)?;
+        let consumed = consumed.into_iter().map(|(batch, _)| batch).collect();
         Ok(Some(Merged { manifest, consumed, dropped }))
     }
 
@@ -103,7 +133,7 @@ impl Index<'_> {
                 folded.buffer.push(self.layout, change)?;
             }
             folded.announced.extend(batch.segments.into_iter().map(Segment::new).map(Arc::new));
-            folded.consumed.push(id);
+            folded.consumed.push((id, batch.origin));
             Ok(folded.buffer.bytes(self.layout) < self.engine.tuning.buffer_bytes / 2)
         })?;
         Ok(folded)
@@ -114,7 +144,7 @@ impl Index<'_> {
 struct Folded {
     buffer: Buffer,
     announced: Vec<Arc<Segment>>,
-    consumed: Vec<Id>,
+    consumed: Vec<(Id, Option<Origin>)>,
 }
 
 /// Holds blocks in memory until they are read, once.

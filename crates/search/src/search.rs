@@ -106,6 +106,9 @@ impl Index<'_> {
 
         let mut pending =
             Pending::search(self, &word_order, namespace, &link, state.pending, &plan)?;
+        for (batch, origin) in pending.origins() {
+            manifest.stragglers.admit(state.manifest, batch, origin)?;
+        }
         let announced = pending.announced();
         let mut parts = manifest.parts_with(&announced)?;
         let announced_rows: usize = announced.iter().map(|segment| segment.rows() as usize).sum();

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 
 use crate::error::{Error, Result};
+use crate::history::Entry;
 
 /// The random name of a manifest, a pending batch or a segment.
 pub type Id = [u8; 16];
@@ -32,6 +33,20 @@ pub trait Store {
         segment: Id,
         blocks: Vec<(Label, Vec<u8>)>,
     ) -> std::result::Result<(), StoreError>;
+
+    /// Stores the history's entry for the manifest that the request is about to return. A store
+    /// that keeps none can show a manifest to descend from no other.
+    fn add_entry(&mut self, _entry: Entry) -> std::result::Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The nodes of the history's entries of these numbers, which are at most 64.
+    fn entries(
+        &mut self,
+        numbers: &[u64],
+    ) -> std::result::Result<Vec<Option<Vec<u8>>>, StoreError> {
+        Ok(vec![None; numbers.len()])
+    }
 }
 
 /// The most items that one call to a [`Store`] names.
@@ -66,6 +81,10 @@ impl<'a> Link<'a> {
         blocks
             .filter(|blocks| blocks.len() == labels.len())
             .ok_or(Error::Corrupt("a block is missing"))
+    }
+
+    pub fn add_entry(&self, entry: Entry) -> Result<()> {
+        Ok(self.0.borrow_mut().add_entry(entry)?)
     }
 
     /// Stores a run. Labels are pseudorandom, so sorting by them is a shuffle.

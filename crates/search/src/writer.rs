@@ -7,12 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::StoredBatch;
 use crate::buffer::Buffer;
-use crate::deletes::Deletes;
 use crate::error::{Error, Result};
 use crate::manifest::{Manifest, Part};
 use crate::segment::Segment;
 use crate::store::Link;
-use crate::{Index, Layout, Record, Reservation, Store};
+use crate::{Index, Layout, Origin, Record, Reservation, Store};
 
 /// One version of one row.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +69,12 @@ impl<'a> Index<'a> {
 }
 
 impl Writer<'_> {
+    /// Says when the batch is written, so that it cannot be replayed once it is merged. The index
+    /// must then be merged with [`Index::merge_awaiting`].
+    pub fn set_origin(&mut self, origin: Origin) {
+        self.batch.origin = Some(origin);
+    }
+
     /// Adds a change to the write.
     ///
     /// `public_size` is what the server knows of it, and at least the lengths of its key, words
@@ -109,7 +114,8 @@ impl Writer<'_> {
         self.spill(&link)?;
         let segments = self.batch.segments.into_iter().map(Segment::new);
         let parts: Vec<_> = segments.map(Arc::new).map(Part::new).collect();
-        Ok(Manifest::default().successor(&self.index, &parts, Deletes::default()))
+        let (unmatched, stragglers) = Default::default();
+        Manifest::default().successor(&self.index, &link, &parts, unmatched, stragglers)
     }
 
     fn is_large(&self) -> bool {

@@ -7,6 +7,7 @@
 //! A sealed client speaks to the worker through the server, over a [`channel`].
 
 pub mod channel;
+mod checkpoint;
 mod column;
 pub mod command;
 mod compare;
@@ -18,6 +19,7 @@ mod token;
 pub mod value;
 pub mod vault;
 
+pub use checkpoint::Checkpoint;
 pub use column::{ColumnChange, ColumnEntry, ColumnId, Reveal};
 pub use compare::*;
 pub use failure::{Code, Failure};

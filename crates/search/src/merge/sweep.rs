@@ -15,7 +15,7 @@ use crate::{Id, Layout};
 
 /// Gives a merge the blocks of one segment, past the cache. Each stream must be read in order,
 /// and so must the lists.
-pub(super) struct Sweep<'a, 's> {
+pub(crate) struct Sweep<'a, 's> {
     link: &'a Link<'s>,
     run_blocks: usize,
     state: RefCell<Unread>,

@@ -15,7 +15,7 @@ use crate::index::WordOrder;
 use crate::segment::Segment;
 use crate::store::Link;
 use crate::texts::RowHead;
-use crate::{Id, Index};
+use crate::{Id, Index, Origin};
 
 /// A search of all pending batches. Their rows are numbered in the order of the outlines.
 #[derive(Default)]
@@ -77,6 +77,10 @@ impl Pending {
 
     pub fn announced(&self) -> Vec<Arc<Segment>> {
         self.outlines.iter().flat_map(|outline| &outline.segments).cloned().collect()
+    }
+
+    pub fn origins(&self) -> impl Iterator<Item = (Id, Option<Origin>)> {
+        self.outlines.iter().map(|outline| (outline.id, outline.origin))
     }
 
     pub fn deletes(&self) -> impl Iterator<Item = (Id, &Deletes)> {

@@ -16,6 +16,7 @@ pub struct Server {
     pub blocks: BTreeMap<Label, (Id, Vec<u8>)>,
     /// The batches that a snapshot lists, oldest first.
     pub pending: Vec<Id>,
+    pub history: BTreeMap<u64, Vec<u8>>,
     pub calls: Vec<Call>,
     /// Fails every call from this one on.
     pub fails_at: Option<usize>,
@@ -77,6 +78,15 @@ impl Store for Server {
             self.unreadable.push((label, (segment, block)));
         }
         Ok(())
+    }
+
+    fn add_entry(&mut self, entry: history::Entry) -> Result<(), StoreError> {
+        self.history.insert(entry.number, entry.nodes);
+        Ok(())
+    }
+
+    fn entries(&mut self, numbers: &[u64]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        Ok(numbers.iter().map(|number| self.history.get(number).cloned()).collect())
     }
 }
 

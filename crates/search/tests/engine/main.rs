@@ -1,6 +1,7 @@
 //! The engine against the oracle, against a damaged store, and as the server sees it.
 
 mod answers;
+mod audit;
 mod corpus;
 mod damage;
 mod format;

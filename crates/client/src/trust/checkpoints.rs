@@ -1,0 +1,171 @@
+//! The newest checkpoint that a client has seen of each table and vault.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Trust;
+use crate::{Checkpoint, Code, Error};
+
+/// What a checkpoint is kept for.
+#[derive(Debug, Clone, Copy)]
+pub enum Subject<'a> {
+    /// A table, with its schema, as SQL quotes them.
+    Table(&'a str),
+    /// A vault.
+    Vault(&'a str),
+}
+
+/// One keyring's checkpoints, as text, by name.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Kept {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tables: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    vaults: BTreeMap<String, String>,
+}
+
+impl Trust {
+    /// The checkpoint that is kept for `subject`.
+    pub fn checkpoint(&self, keyring: &str, subject: Subject) -> Result<Option<Checkpoint>, Error> {
+        let mut kept = self.kept(keyring)?;
+        let (shelf, name) = kept.shelf(subject);
+        shelf.get(name).map(|text| self.parse(text)).transpose()
+    }
+
+    /// The tables that have a checkpoint, each with it.
+    pub fn table_checkpoints(&self, keyring: &str) -> Result<Vec<(String, Checkpoint)>, Error> {
+        let tables = self.kept(keyring)?.tables.into_iter();
+        tables.map(|(table, text)| Ok((table, self.parse(&text)?))).collect()
+    }
+
+    /// Keeps `next`, unless another process has got further meanwhile.
+    ///
+    /// The worker must have found that `next` descends from the checkpoint that was kept before, and
+    /// its transaction must have committed: a state that is rolled back has no descendants.
+    pub fn advance(&self, keyring: &str, subject: Subject, next: Checkpoint) -> Result<(), Error> {
+        if self.checkpoint(keyring, subject)? == Some(next) {
+            return Ok(());
+        }
+        self.update(|pins| {
+            let (shelf, name) = pins.checkpoints.entry(keyring.into()).or_default().shelf(subject);
+            match shelf.get(name).map(|text| self.parse(text)).transpose()? {
+                Some(kept) if contradict(kept, next) => {
+                    let message = format!("the server has shown two histories of {name}");
+                    return Err(Checkpoint::refusal(message, name));
+                }
+                Some(kept) if kept.number > next.number => {}
+                _ => drop(shelf.insert(name.into(), next.to_string())),
+            }
+            Ok(())
+        })?
+    }
+
+    /// Accepts `subject` as it is next found.
+    pub fn forget_checkpoint(&self, keyring: &str, subject: Subject) -> Result<(), Error> {
+        self.update(|pins| {
+            if let Some(kept) = pins.checkpoints.get_mut(keyring) {
+                let (shelf, name) = kept.shelf(subject);
+                shelf.remove(name);
+            }
+        })
+    }
+
+    /// The same for the table or vault that a user calls `name`, or for all, in one keyring or in
+    /// all. Returns their names.
+    pub fn forget_checkpoints(
+        &self,
+        keyring: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Vec<String>, Error> {
+        let forgotten = self.update(|pins| {
+            let mut forgotten = Vec::new();
+            let keyrings = pins.checkpoints.iter_mut();
+            for (_, kept) in keyrings.filter(|(own, _)| keyring.is_none_or(|k| k == *own)) {
+                let is_exact = name.is_some_and(|name| kept.tables.contains_key(name));
+                let is_meant = |kept: &String, loosely: bool| {
+                    name.is_none_or(|name| name == kept || loosely && may_mean(name, kept))
+                };
+                let tables = kept.tables.extract_if(.., |table, _| is_meant(table, !is_exact));
+                let vaults = kept.vaults.extract_if(.., |vault, _| is_meant(vault, false));
+                forgotten.extend(tables.chain(vaults).map(|(name, _)| name));
+            }
+            forgotten
+        })?;
+        match name {
+            Some(name) if forgotten.is_empty() => {
+                Err(Error::new(Code::UNDEFINED_OBJECT, format!("no checkpoint is kept for {name}"))
+                    .hint("Name the same database and trust file as the client that was refused."))
+            }
+            _ => Ok(forgotten),
+        }
+    }
+
+    fn kept(&self, keyring: &str) -> Result<Kept, Error> {
+        Ok(self.pins()?.checkpoints.remove(keyring).unwrap_or_default())
+    }
+
+    fn parse(&self, text: &str) -> Result<Checkpoint, Error> {
+        text.parse().map_err(|error| self.unusable(error))
+    }
+}
+
+impl Kept {
+    fn shelf<'a>(&mut self, subject: Subject<'a>) -> (&mut BTreeMap<String, String>, &'a str) {
+        match subject {
+            Subject::Table(name) => (&mut self.tables, name),
+            Subject::Vault(name) => (&mut self.vaults, name),
+        }
+    }
+}
+
+/// Whether a user who writes `name` may mean the table whose full name is `table`.
+pub(crate) fn may_mean(name: &str, table: &str) -> bool {
+    let bare = |name: &str| format!(".{}", name.trim().replace('"', "").to_lowercase());
+    bare(table).ends_with(&bare(name))
+}
+
+/// Whether no one history can hold both.
+fn contradict(a: Checkpoint, b: Checkpoint) -> bool {
+    a.subject != b.subject || a.number == b.number && a.leaf != b.leaf
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::{Subject::*, *};
+    use crate::Anchor;
+
+    fn state(number: u8) -> Checkpoint {
+        Checkpoint { subject: [1; 16], number: number.into(), leaf: [number; 32] }
+    }
+
+    #[test]
+    fn the_newest_is_kept_until_it_is_forgotten() {
+        let folder = tempfile::tempdir().unwrap();
+        let trust = Trust::open(folder.path().join("trust.toml"), "db");
+        trust.set_anchor(Anchor::Pinned("02".repeat(33).parse().unwrap())).unwrap();
+        let mail = Table("public.mail");
+        thread::scope(|scope| {
+            for number in (1..=8).rev() {
+                let trust = &trust;
+                scope.spawn(move || trust.advance("acme", mail, state(number)).unwrap());
+            }
+        });
+        assert_eq!(trust.checkpoint("acme", mail), Ok(Some(state(8))));
+        assert_eq!(trust.checkpoint("other", mail), Ok(None));
+        assert_eq!(trust.checkpoint("acme", Vault("public.mail")), Ok(None));
+        let fork = Checkpoint { leaf: [0; 32], ..state(8) };
+        for other in [fork, Checkpoint { subject: [2; 16], ..state(9) }] {
+            assert!(Checkpoint::is_refusal(&trust.advance("acme", mail, other).unwrap_err()));
+        }
+
+        trust.advance("acme", Table("public.email"), state(1)).unwrap();
+        trust.advance("acme", Vault("notes"), state(1)).unwrap();
+        assert!(trust.forget_checkpoints(Some("other"), Some("mail")).is_err());
+        assert_eq!(trust.forget_checkpoints(None, Some("Mail")).unwrap(), ["public.mail"]);
+        assert_eq!(trust.forget_checkpoints(None, None).unwrap(), ["public.email", "notes"]);
+    }
+}
