@@ -7,7 +7,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use bsse_crypto::{Key, KeyPair, Purpose, random};
 use bsse_wire::{
-    Code, Credentials, Failure, Id, Reply, Token,
+    Bytes, Code, Failure, Id, Reply, Reveal, Token,
     channel::{
         self, Address, Call, Envelope, Hello, KeyringVersion, Keys, Offer, Outbound, Outcome,
         Transcript, Welcome, forged,
@@ -17,7 +17,9 @@ use bsse_wire::{
 use parking_lot::Mutex;
 
 use crate::{
-    keyring::{self, Channel, Keyring},
+    access,
+    keyring::{Channel, Identity, Keyring, Next},
+    members,
     session::{Context, Sealed, Session},
     worker::Worker,
 };
@@ -43,10 +45,13 @@ pub fn relay(worker: &Worker, message: &Outbound, carrier: &Carrier) -> Result<R
             Ok(Reply::Relayed { message, record: None })
         }
         Outbound::Envelope(envelope) => match &envelope.to {
-            Address::Channel { id, .. } => {
+            Address::Channel { id, .. } | Address::Recovery { id, .. } => {
                 first_call(worker, worker.channels.take(*id)?, envelope, carrier)
             }
-            Address::Session(token) => later_call(worker, token, envelope, carrier),
+            Address::Session(token) => later_call(worker, token, &[], envelope, carrier),
+            Address::Amendment { token, seen } => {
+                later_call(worker, token, seen, envelope, carrier)
+            }
         },
     }
 }
@@ -91,20 +96,25 @@ fn first_call(
         return Err(Failure::unexpected_message());
     }
     let (outcome, record) = match keys.open_call(envelope)? {
-        Call::CreateKeyring(owner) => {
-            let budget = worker.engine.budget();
-            let created = keyring::create(worker.key.get()?, &owner, Channel::Sealed, budget)?;
-            let (version, recovery_key) = (created.version, created.recovery_key);
-            (Outcome::Created { version, recovery_key }, Some((version.id, created.record.into())))
-        }
+        Call::CreateKeyring(owner) => amended(worker.gate()?.create(&owner, Channel::Sealed)?),
         Call::Login { credentials, seen } => {
-            (log_in(worker, &keys, &credentials, seen, carrier)?, None)
+            let member = worker.gate()?.log_in(carrier.record, &credentials, Channel::Sealed)?;
+            (log_in(worker, &keys, member, &seen, carrier)?, None)
+        }
+        Call::CertificateLogin { keyring, proof, seen } => {
+            let (gate, challenge) = (worker.gate()?, keys.challenge(&keyring));
+            let member =
+                gate.log_in_by_certificate(carrier.record, &keyring, &proof, &challenge)?;
+            (log_in(worker, &keys, member, &seen, carrier)?, None)
+        }
+        Call::Recover { recovery_key: key, owner, seen } => {
+            amended(members::recover(worker, carrier.record, &key, &owner, Channel::Sealed, &seen)?)
         }
         Call::Provision(key_file) => {
             worker.key.provision(&key_file.0)?;
             (Outcome::Done, None)
         }
-        Call::Authorize(_) => return Err(Failure::unexpected_message()),
+        _ => return Err(Failure::unexpected_message()),
     };
     Ok(Reply::Relayed { message: keys.seal_outcome(envelope.number, &outcome), record })
 }
@@ -112,16 +122,13 @@ fn first_call(
 fn log_in(
     worker: &Worker,
     keys: &Keys,
-    credentials: &Credentials,
-    seen: Option<KeyringVersion>,
+    member: Identity,
+    seen: &[KeyringVersion],
     carrier: &Carrier,
 ) -> Result<Outcome, Failure> {
-    let (worker_key, budget) = (worker.key.get()?, worker.engine.budget());
-    let member = keyring::log_in(worker_key, carrier.record, credentials, Channel::Sealed, budget)?;
-    let keyring = Keyring::open_record(worker_key, carrier.record.unwrap_or_default(), &member)?;
-    if let Some(seen) = seen {
-        keyring.require_at_least(seen)?;
-    }
+    let keyring =
+        Keyring::open_record(worker.key.get()?, carrier.record.unwrap_or_default(), &member)?;
+    seen.iter().try_for_each(|seen| keyring.require_at_least(*seen))?;
     let session = Session::new(member, carrier.role.to_owned(), carrier.idle_limit);
     let (session, info) = session.seal(keys.clone(), &keyring);
     let token = worker.sessions.open(session)?;
@@ -131,6 +138,7 @@ fn log_in(
 fn later_call(
     worker: &Worker,
     token: &Token,
+    seen: &[KeyringVersion],
     envelope: &Envelope,
     carrier: &Carrier,
 ) -> Result<Reply, Failure> {
@@ -138,34 +146,59 @@ fn later_call(
     let record = carrier.record.ok_or_else(Failure::session_ended)?;
     let context = Context { keyring: session.keyring(worker.key.get()?, record)?, session };
     let sealed = context.sealed().ok_or_else(Failure::unexpected_message)?;
-    let record = match sealed.accept(envelope)? {
-        Call::Authorize(command) => authorize(worker, &context, sealed, command)?,
-        Call::CreateKeyring(_) | Call::Login { .. } | Call::Provision(_) => {
-            return Err(Failure::unexpected_message());
+    let call = sealed.accept(envelope)?;
+    seen.iter().try_for_each(|seen| context.keyring.require_at_least(*seen))?;
+    let (outcome, record) = match call {
+        Call::Authorize(command) => {
+            authorize(worker, &context, sealed, command)?.map_or((Outcome::Done, None), amended)
         }
+        Call::Amend(amendment) => {
+            context.keyring.require(access::for_amendment(&amendment))?;
+            amended(members::amend(worker, &context, &amendment)?)
+        }
+        Call::Members => (Outcome::Members(context.keyring.members(worker.key.get()?)?), None),
+        _ => return Err(Failure::unexpected_message()),
     };
-    Ok(Reply::Relayed {
-        message: sealed.answer(envelope, &Outcome::Done),
-        record: record.map(|record| (token.keyring, record.into())),
-    })
+    Ok(Reply::Relayed { message: sealed.answer(envelope, &outcome), record })
 }
 
-/// Keeps `command` for the operation that it allows. Returns the keyring's next record, if any.
+/// Keeps `command` for the operation that it allows. Returns the keyring's next version, if any.
 fn authorize(
     worker: &Worker,
     context: &Context,
     sealed: &Sealed,
     command: Command,
-) -> Result<Option<Vec<u8>>, Failure> {
-    let record = match &command {
-        Command::CreateSearchIndex(shape) if !context.keyring.accepts_index(shape) => {
-            let who = context.session.identity();
-            Some(context.keyring.with_index(worker.key.get()?, who, shape.clone())?)
+) -> Result<Option<Next>, Failure> {
+    let (keyring, who) = (&context.keyring, context.session.identity());
+    keyring.require(access::for_command(&command))?;
+    let next = match &command {
+        Command::CreateSearchIndex(shape) if !keyring.accepts_index(shape) => {
+            Some(keyring.amend(worker.key.get()?, who, |draft| {
+                draft.policy.indexes.push(shape.clone());
+                Ok(())
+            })?)
+        }
+        // Narrowing cannot wait for the SQL call, which the server could skip. It starts an epoch
+        // even if this record is narrow already: the server may hold a wider one.
+        &Command::Allow { column, reveal } if keyring.is_sealed() && reveal < Reveal::Order => {
+            Some(keyring.amend(worker.key.get()?, who, |draft| {
+                for entry in draft.policy.columns.iter_mut().filter(|it| it.label == Some(column)) {
+                    entry.reveal = entry.reveal.min(reveal);
+                }
+                draft.start_epoch();
+                Ok(())
+            })?)
         }
         _ => None,
     };
     sealed.keep(command);
-    Ok(record)
+    Ok(next)
+}
+
+/// What the client is told of a change, and what the backend stores.
+fn amended(next: Next) -> (Outcome, Option<(Id, Bytes)>) {
+    let Next { version, record, recovery_key, .. } = next;
+    (Outcome::Amended { version, recovery_key }, Some((version.id, record.into())))
 }
 
 impl Channels {

@@ -23,14 +23,16 @@ pub fn change(
         _ => before.map_or(Reveal::Nothing, |entry| entry.reveal),
     };
     let who = context.session.identity();
-    let record = context.keyring.with_columns(worker.key.get()?, who, |columns| {
+    let next = context.keyring.amend(worker.key.get()?, who, |draft| {
+        let columns = &mut draft.policy.columns;
         // A label has one entry, or a wider policy could live on under another id.
         columns.retain(|e| e.id.stem() != column.stem() && (label.is_none() || e.label != label));
         if column.bits() > 0 || reveal != Reveal::Nothing {
             columns.push(ColumnEntry { id: column, reveal, label });
         }
+        Ok(())
     })?;
-    Ok(Reply::Record(record.into()))
+    Ok(Reply::Record(next.record.into()))
 }
 
 /// Seals each value under its column's key, with its tag.

@@ -6,11 +6,11 @@ use bsse_search::{MergeMode, analysis::Analyzer};
 use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value::Value};
 
 use crate::{
-    aggregate,
+    access, aggregate,
     channel::{self, Carrier},
     column, compare,
-    keyring::{self, Channel},
-    leave,
+    keyring::Channel,
+    leave, members,
     peer::{Peer, Stream},
     search,
     session::{Context, Presented, Session},
@@ -43,24 +43,21 @@ impl Connection<'_> {
                 analyzer_version: Analyzer::VERSION,
             }),
             Request::CreateKeyring(owner) => {
-                let budget = worker.engine.budget();
-                let created = keyring::create(worker.key.get()?, &owner, Channel::Direct, budget)?;
+                let created = worker.gate()?.create(&owner, Channel::Direct)?;
                 Ok(Reply::Created {
                     id: created.version.id,
                     record: created.record.into(),
-                    recovery_key: created.recovery_key,
+                    recovery_key: created.recovery_key.expect("a new keyring has one"),
                 })
+            }
+            Request::Recover { recovery_key, owner, record } => {
+                let record = record.as_ref().map(|record| &record[..]);
+                members::recover(worker, record, &recovery_key, &owner, Channel::Direct, &[])
+                    .map(|next| Reply::Record(next.record.into()))
             }
             Request::Login { credentials, record, role, idle_seconds } => {
                 let record = record.as_ref().map(|record| &record[..]);
-                let budget = worker.engine.budget();
-                let member = keyring::log_in(
-                    worker.key.get()?,
-                    record,
-                    &credentials,
-                    Channel::Direct,
-                    budget,
-                )?;
+                let member = worker.gate()?.log_in(record, &credentials, Channel::Direct)?;
                 let idle = Duration::from_secs(idle_seconds.into());
                 worker.sessions.open(Session::new(member, role, idle)).map(Reply::Token)
             }
@@ -105,9 +102,15 @@ fn operate(
     context: &Context,
     operation: Operation,
 ) -> Result<Reply, Failure> {
+    context.keyring.require(access::for_operation(&operation))?;
     leave::check(context, &operation)?;
     match operation {
         Operation::Describe => Ok(Reply::Session(context.describe())),
+        Operation::Members => context.keyring.members(worker.key.get()?).map(Reply::Members),
+        Operation::Amend(amendment) => members::amend(worker, context, &amendment).map(|next| {
+            Reply::Amended { record: next.record.into(), recovery_key: next.recovery_key }
+        }),
+        Operation::DropKeyring => members::drop_keyring(worker, context).map(|()| Reply::Done),
         Operation::Open(value) => {
             Ok(Reply::Plaintext(Secret(context.keyring.open(&Value::parse(&value)?)?)))
         }

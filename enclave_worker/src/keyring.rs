@@ -1,27 +1,32 @@
 //! A keyring's keys, in the clear. They exist in this form nowhere else.
 
+mod draft;
+mod gate;
 mod member;
 mod record;
+mod recovery;
+mod throttle;
 
-use bsse_crypto::{Key, KeyPair, Purpose, Zeroizing};
-use bsse_search::Budget;
+use bsse_crypto::{Key, Purpose, Zeroizing};
 use bsse_wire::{
-    Code, ColumnEntry, ColumnId, Credentials, EpochId, Failure, Id, Secret,
+    Access, Code, ColumnEntry, ColumnId, EpochId, Failure, Id, MemberInfo,
     channel::KeyringVersion,
     command::IndexShape,
     value::{Scope, Value},
 };
 
-pub use self::member::Identity;
-use self::{
-    member::{Access, Member},
-    record::{Policy, Record, Secrets},
+use self::record::{Entry, Policy, Record, Secrets};
+pub use self::{
+    draft::{Draft, Next},
+    gate::{Channel, Gate},
+    member::Identity,
+    throttle::Throttle,
 };
 
 /// The longest name of a keyring or member, in bytes.
 const MAX_NAME_LEN: usize = 256;
 
-/// One version of a keyring, opened.
+/// One version of a keyring, opened by one member.
 pub struct Keyring {
     record: Vec<u8>,
     id: Id,
@@ -32,75 +37,13 @@ pub struct Keyring {
     /// Oldest first; never empty.
     epochs: Vec<(EpochId, Key)>,
     policy: Policy,
-}
-
-/// How a password came to the worker.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Channel {
-    /// In the server's sight.
-    Direct,
-    Sealed,
-}
-
-/// A new keyring, for the backend to store.
-pub struct Created {
-    pub version: KeyringVersion,
-    pub record: Vec<u8>,
-    pub recovery_key: Secret,
-}
-
-/// Makes a keyring with one owner.
-pub fn create(
-    worker_key: &Key,
-    owner: &Credentials,
-    channel: Channel,
-    budget: &Budget,
-) -> Result<Created, Failure> {
-    check_name("keyring", &owner.keyring)?;
-    check_name("member", &owner.member)?;
-    let recovery = KeyPair::random();
-    let secrets =
-        Secrets { root: Key::random(), epochs: vec![Key::random()], recovery: recovery.public() };
-    let id = secrets.keyring_id();
-    let member = Member::new(worker_key, id, owner, Access::Owner, budget)?;
-    let policy = Policy { sealed: channel == Channel::Sealed, ..Policy::default() };
-    let record = Record::seal(worker_key, &owner.keyring, 1, &secrets, vec![member], policy)?;
-    let digits = Zeroizing::new(hex::encode(recovery.secret().expose()));
-    let recovery_key = Secret::new(["bsse-recovery-1-", &digits].concat());
-    let version = KeyringVersion { id, serial: record.head.serial };
-    Ok(Created { version, record: record.encode(), recovery_key })
-}
-
-/// Checks a password. An unknown keyring or member takes as long, and fails alike.
-pub fn log_in(
-    worker_key: &Key,
-    record: Option<&[u8]>,
-    credentials: &Credentials,
-    channel: Channel,
-    budget: &Budget,
-) -> Result<Identity, Failure> {
-    let record = record.map(Record::decode).transpose()?;
-    let Some(record) = record.filter(|record| record.head.name == credentials.keyring) else {
-        return Err(member::refuse_slowly(credentials, budget));
-    };
-    let roster = record.roster(worker_key)?;
-    // Before the password is looked at, so that the answer is the same for any.
-    if record.head.policy.sealed && channel == Channel::Direct {
-        let message = "the keyring was created sealed, and refuses direct logins";
-        return Err(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
-            "Log in through bsse proxy or the client library. The server has now seen that password.",
-        ));
-    }
-    match roster.iter().find(|entry| entry.member.name == credentials.member) {
-        Some(entry) => entry.member.unlock(worker_key, record.head.id, credentials, budget),
-        None => Err(member::refuse_slowly(credentials, budget)),
-    }
+    access: Access,
 }
 
 impl Keyring {
     /// Opens `bytes` with a member's private key.
     pub fn open_record(worker_key: &Key, bytes: &[u8], who: &Identity) -> Result<Self, Failure> {
-        let (record, _, secrets) = unlock(worker_key, bytes, who)?;
+        let Unlocked { record, secrets, access, .. } = unlock(worker_key, bytes, who)?;
         Ok(Self {
             record: bytes.to_vec(),
             id: record.head.id,
@@ -109,27 +52,41 @@ impl Keyring {
             epochs: secrets.epochs.into_iter().map(|key| (key.fingerprint(), key)).collect(),
             serial: record.head.serial,
             policy: record.head.policy,
+            access,
         })
     }
 
-    /// The next version of the record, with its columns changed.
-    pub fn with_columns(
+    /// The next version of the keyring. It counts once the backend has stored and committed it.
+    pub fn amend(
         &self,
         worker_key: &Key,
         who: &Identity,
-        change: impl FnOnce(&mut Vec<ColumnEntry>),
-    ) -> Result<Vec<u8>, Failure> {
-        self.with_policy(worker_key, who, |policy| change(&mut policy.columns))
+        change: impl FnOnce(&mut Draft) -> Result<(), Failure>,
+    ) -> Result<Next, Failure> {
+        let Unlocked { record, roster, secrets, .. } = unlock(worker_key, &self.record, who)?;
+        let mut draft = Draft::after(record, roster, secrets);
+        change(&mut draft)?;
+        draft.seal(worker_key)
     }
 
-    /// The next version of the record, which accepts search indexes of this shape.
-    pub fn with_index(
-        &self,
-        worker_key: &Key,
-        who: &Identity,
-        shape: IndexShape,
-    ) -> Result<Vec<u8>, Failure> {
-        self.with_policy(worker_key, who, |policy| policy.indexes.push(shape))
+    /// Refuses a member who has less access than `needed`.
+    pub fn require(&self, needed: Access) -> Result<(), Failure> {
+        if self.access >= needed {
+            return Ok(());
+        }
+        let who = if needed == Access::Owner { "an owner" } else { "a writer or owner" };
+        let message =
+            format!("only {who} of the keyring may do this, not a {}", self.access.name());
+        Err(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message)
+            .hint("Log in as one. bsse_members() lists them."))
+    }
+
+    /// By name.
+    pub fn members(&self, worker_key: &Key) -> Result<Vec<MemberInfo>, Failure> {
+        let roster = Record::decode(&self.record)?.roster(worker_key)?;
+        let mut members: Vec<_> = roster.iter().map(|entry| entry.member.info()).collect();
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(members)
     }
 
     /// Where direct sessions can make indexes, the server's word on them is all there is.
@@ -142,22 +99,12 @@ impl Keyring {
     }
 
     pub fn version(&self) -> KeyringVersion {
-        KeyringVersion { id: self.id, serial: self.serial }
+        KeyringVersion { id: self.id, serial: self.serial, epoch: self.newest_epoch().0 }
     }
 
     /// Refuses a record that is not `seen` or a later version of it.
     pub fn require_at_least(&self, seen: KeyringVersion) -> Result<(), Failure> {
-        let fault = match self.version() {
-            now if now.id != seen.id => {
-                "the keyring is not the one that the client knows by its name"
-            }
-            now if now.serial < seen.serial => "the keyring is older than the client has seen it",
-            _ => return Ok(()),
-        };
-        Err(Failure::corrupt(fault).hint(
-            "If it was restored or made anew on purpose, remove it from the client's trust file and \
-             log in again.",
-        ))
+        check_descent(seen, self.id, self.serial, self.epoch(seen.epoch).is_some())
     }
 
     /// The entry for the column that `id` names, whatever width of tag `id` has.
@@ -210,33 +157,49 @@ impl Keyring {
         })?;
         value.open(&value_key(epoch, &header.scope))
     }
-
-    fn with_policy(
-        &self,
-        worker_key: &Key,
-        who: &Identity,
-        change: impl FnOnce(&mut Policy),
-    ) -> Result<Vec<u8>, Failure> {
-        let (Record { mut head, .. }, members, secrets) = unlock(worker_key, &self.record, who)?;
-        change(&mut head.policy);
-        Record::seal(worker_key, &head.name, head.serial + 1, &secrets, members, head.policy)
-            .map(|record| record.encode())
-    }
 }
 
-fn unlock(
-    worker_key: &Key,
-    bytes: &[u8],
-    who: &Identity,
-) -> Result<(Record, Vec<Member>, Secrets), Failure> {
+struct Unlocked {
+    record: Record,
+    roster: Vec<Entry>,
+    secrets: Secrets,
+    access: Access,
+}
+
+/// Fails as an ended session does if `who` is not, or no longer, in the keyring.
+fn unlock(worker_key: &Key, bytes: &[u8], who: &Identity) -> Result<Unlocked, Failure> {
     let record = Record::decode(bytes)?;
     let roster = record.roster(worker_key)?;
-    let entry = roster
+    let (pair, entry) = roster
         .iter()
-        .find(|entry| record.head.id == who.keyring && entry.member.is(who))
+        .find_map(|entry| Some((who.pair_for(&entry.member)?, entry)))
+        .filter(|_| record.head.id == who.keyring)
         .ok_or_else(Failure::session_ended)?;
-    let secrets = record.secrets(&who.pair, &entry.newest_epoch)?;
-    Ok((record, roster.into_iter().map(|entry| entry.member).collect(), secrets))
+    let (secrets, access) = (record.secrets(&pair, &entry.newest_epoch)?, entry.member.access);
+    if who.by_certificate && secrets.revoked.contains(&who.name) {
+        return Err(Failure::session_ended());
+    }
+    Ok(Unlocked { record, roster, secrets, access })
+}
+
+fn check_descent(
+    seen: KeyringVersion,
+    id: Id,
+    serial: u64,
+    has_epoch: bool,
+) -> Result<(), Failure> {
+    let fault = if id != seen.id {
+        "the keyring is not the one that the client knows by its name"
+    } else if serial < seen.serial {
+        "the keyring is older than the client has seen it"
+    } else if !has_epoch {
+        "the keyring lacks a change that the client has seen"
+    } else {
+        return Ok(());
+    };
+    Err(Failure::corrupt(fault).hint(
+        "If it was restored or made anew on purpose, run \"bsse trust --forget-keyring\" and log in again.",
+    ))
 }
 
 fn value_key(epoch: &Key, scope: &Scope) -> Key {
@@ -254,45 +217,4 @@ fn check_name(what: &str, name: &str) -> Result<(), Failure> {
     }
     let message = format!("the name of a {what} must have 1 to {MAX_NAME_LEN} bytes");
     Err(Failure::new(Code::INVALID_PARAMETER_VALUE, message))
-}
-
-#[cfg(test)]
-mod tests {
-    use bsse_search::Engine;
-
-    use super::*;
-
-    fn ana(password: &str) -> Credentials {
-        let password = Secret::new(password);
-        Credentials { keyring: "acme".into(), member: "ana".into(), password }
-    }
-
-    #[test]
-    fn a_record_opens_only_whole_and_with_both_password_and_worker_key() {
-        let (worker_key, engine) = (Key::random(), Engine::new(128 << 20));
-        let record =
-            create(&worker_key, &ana("right"), Channel::Direct, engine.budget()).unwrap().record;
-        let attempt = |key, password| {
-            log_in(key, Some(&record), &ana(password), Channel::Direct, engine.budget())
-        };
-        let other_key = Key::random();
-        assert_eq!(attempt(&worker_key, "wrong").err().unwrap().code, Code::INVALID_PASSWORD);
-        assert_eq!(attempt(&other_key, "right").err().unwrap().code, Code::CONFIG_FILE_ERROR);
-
-        let who = attempt(&worker_key, "right").ok().unwrap();
-        assert_eq!(Keyring::open_record(&worker_key, &record, &who).ok().unwrap().name(), "acme");
-        for at in 0..record.len() {
-            let mut changed = record.clone();
-            changed[at] ^= 1;
-            for damaged in [&changed[..], &record[..at]] {
-                let failure = Keyring::open_record(&worker_key, damaged, &who).err().unwrap();
-                assert_eq!(failure.code, Code::DATA_CORRUPTED, "byte {at}");
-            }
-        }
-
-        let namesake =
-            create(&worker_key, &ana("right"), Channel::Direct, engine.budget()).unwrap().record;
-        let failure = Keyring::open_record(&worker_key, &namesake, &who).err().unwrap();
-        assert_eq!(failure, Failure::session_ended());
-    }
 }

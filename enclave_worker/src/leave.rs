@@ -34,6 +34,10 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
     match operation {
         // The key is left out of a description, and what is printed opens for the client alone.
         Operation::Describe | Operation::Print(_) => Ok(()),
+        Operation::Members => Ok(()),
+        Operation::Amend(_) => Err(no_command("change the keyring's members or keys")),
+        // It asks `drop_command`.
+        Operation::DropKeyring => Ok(()),
         Operation::Open(_) => Err(refusal("a sealed session shows the server no plaintext")),
         Operation::Compare(test, pair) => compare(context, *test, pair),
         Operation::Order(pair) => compare(context, Test::Less, pair),
@@ -115,6 +119,14 @@ pub fn column_command(
         )),
         _ => Ok(Some(label)),
     }
+}
+
+/// Uses up the command to drop the keyring.
+pub fn drop_command(context: &Context) -> Result<(), Failure> {
+    let Some(sealed) = context.sealed() else { return Ok(()) };
+    sealed
+        .take(|command| (*command == Command::DropKeyring).then_some(()))
+        .ok_or_else(|| no_command("drop the keyring"))
 }
 
 /// Whether a value may get the key, tag and policy of a column.

@@ -3,6 +3,7 @@
 //! It is a function of a session, a request, and the blocks that a backend hands it. It never
 //! connects to PostgreSQL, trusts no peer, and keeps nothing on disk but its own key.
 
+mod access;
 mod aggregate;
 mod channel;
 mod column;
@@ -11,6 +12,7 @@ mod connection;
 mod keyring;
 mod leave;
 mod listener;
+mod members;
 mod peer;
 mod platform;
 mod search;

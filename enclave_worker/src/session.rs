@@ -104,6 +104,18 @@ impl Sessions {
         }
     }
 
+    /// Ends the keyring's sessions whose member `is_out`.
+    pub fn end_if(&self, keyring: Id, is_out: impl Fn(&Identity) -> bool) {
+        let mut keyrings = self.0.write();
+        let Some(logins) = keyrings.get_mut(&keyring) else { return };
+        for session in logins.sessions.values().filter(|session| is_out(&session.identity)) {
+            session.ended.store(true, Ordering::Relaxed);
+        }
+        if !logins.sweep() {
+            keyrings.remove(&keyring);
+        }
+    }
+
     /// Forgets the sessions that have timed out.
     pub fn sweep(&self) {
         self.0.write().retain(|_, logins| logins.sweep());
@@ -162,12 +174,17 @@ impl Session {
         &self.identity
     }
 
-    /// The keyring as `record` has it. Fails if this session's member is not in it.
+    /// The keyring as `record` has it. If the session's member is not in it, the session ends.
     pub fn keyring(&self, worker_key: &Key, record: &[u8]) -> Result<Arc<Keyring>, Failure> {
         let mut versions = self.versions.lock();
         let keyring = match versions.iter().position(|keyring| keyring.record() == record) {
             Some(known) => versions.remove(known),
-            None => Arc::new(Keyring::open_record(worker_key, record, &self.identity)?),
+            None => Keyring::open_record(worker_key, record, &self.identity)
+                .inspect_err(|failure| {
+                    self.ended
+                        .fetch_or(failure.code == Code::INVALID_AUTHORIZATION, Ordering::Relaxed);
+                })?
+                .into(),
         };
         if let Some(sealed) = &self.sealed {
             keyring.require_at_least(sealed.since)?;

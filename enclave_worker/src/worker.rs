@@ -1,9 +1,14 @@
 //! What all connections share. Losing any of it but the key costs a login and some time.
 
 use bsse_search::Engine;
+use bsse_wire::Failure;
 
 use crate::{
-    channel::Channels, platform::Platform, search::Backlog, session::Sessions,
+    channel::Channels,
+    keyring::{Gate, Throttle},
+    platform::Platform,
+    search::Backlog,
+    session::Sessions,
     worker_key::WorkerKey,
 };
 
@@ -12,6 +17,7 @@ pub struct Worker {
     pub key: WorkerKey,
     pub channels: Channels,
     pub sessions: Sessions,
+    throttle: Throttle,
     pub engine: Engine,
     pub backlog: Backlog,
 }
@@ -23,8 +29,17 @@ impl Worker {
             key,
             channels: Channels::default(),
             sessions: Sessions::default(),
+            throttle: Throttle::default(),
             engine: Engine::new(memory),
             backlog: Backlog::default(),
         }
+    }
+
+    pub fn gate(&self) -> Result<Gate<'_>, Failure> {
+        Ok(Gate {
+            worker_key: self.key.get()?,
+            budget: self.engine.budget(),
+            throttle: &self.throttle,
+        })
     }
 }

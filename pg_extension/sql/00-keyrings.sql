@@ -12,13 +12,49 @@ END $$;
 CREATE SCHEMA bsse;
 GRANT USAGE ON SCHEMA bsse TO PUBLIC;
 
--- A record opens only with the worker's key and a password, or with the recovery key.
+-- A record opens only with the worker's key and a password or trusted certificate, or with the
+-- recovery key. Whatever else a keyring owns references this table ON DELETE CASCADE.
 CREATE TABLE bsse.keyrings (
     id uuid PRIMARY KEY,
     name text COLLATE "C" NOT NULL UNIQUE,
     record bytea NOT NULL
 );
 SELECT pg_extension_config_dump('bsse.keyrings', '');
+
+CREATE FUNCTION bsse.announce_keyrings() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'announce_keyrings_wrapper';
+
+-- The tables of indexes are written too often to pay for foreign keys. The owners of rows stay, so
+-- that those rows can be deleted with no login.
+CREATE FUNCTION bsse.drop_index_parts() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    prefix text;
+    storage regclass;
+    has_part boolean;
+BEGIN
+    FOR prefix IN SELECT 'search_' || number FROM bsse.search_indexes ORDER BY number LOOP
+        EXECUTE format('SELECT EXISTS (SELECT FROM bsse.%s_parts WHERE keyring = $1)', prefix) INTO has_part USING OLD.id;
+        IF has_part THEN
+            -- A merge under way gives way to this.
+            EXECUTE format('LOCK bsse.%s_parts IN EXCLUSIVE MODE', prefix);
+        END IF;
+        FOR storage IN
+            SELECT c.oid FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = 'keyring'
+            WHERE relnamespace = 'bsse'::regnamespace AND relkind IN ('r', 'p') AND relname ~ ('^' || prefix || '_(?!owners)')
+        LOOP
+            EXECUTE format('DELETE FROM %s WHERE keyring = $1', storage) USING OLD.id;
+        END LOOP;
+    END LOOP;
+    DELETE FROM bsse.column_parts WHERE keyring = OLD.id;
+    RETURN NULL;
+END $$;
+
+REVOKE ALL ON FUNCTION bsse.announce_keyrings, bsse.drop_index_parts FROM PUBLIC;
+
+CREATE TRIGGER announce AFTER UPDATE OR DELETE ON bsse.keyrings EXECUTE FUNCTION bsse.announce_keyrings();
+CREATE TRIGGER drop_index_parts AFTER DELETE ON bsse.keyrings FOR EACH ROW EXECUTE FUNCTION bsse.drop_index_parts();
+ALTER TABLE bsse.keyrings ENABLE ALWAYS TRIGGER announce;
 
 CREATE FUNCTION bsse_create_keyring(keyring text, member text, password text) RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'create_keyring_wrapper';
@@ -29,6 +65,33 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'login_wrapper';
 
 CREATE FUNCTION bsse_logout() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'logout_wrapper';
+
+CREATE FUNCTION bsse_add_member(member text, password text, access text DEFAULT 'writer') RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'add_member_wrapper';
+
+CREATE FUNCTION bsse_revoke_member(member text) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'revoke_member_wrapper';
+
+CREATE FUNCTION bsse_trust_ca(ca_pem text, access text DEFAULT 'reader') RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'trust_ca_wrapper';
+
+CREATE FUNCTION bsse_distrust_ca(ca_pem text) RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'distrust_ca_wrapper';
+
+CREATE FUNCTION bsse_members() RETURNS TABLE (member text, access text, login text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'members_wrapper';
+
+CREATE FUNCTION bsse_change_password(old text, new text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'change_password_wrapper';
+
+CREATE FUNCTION bsse_recover(keyring text, recovery_key text, member text, password text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'recover_wrapper';
+
+CREATE FUNCTION bsse_rotate_keys() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'rotate_keys_wrapper';
+
+CREATE FUNCTION bsse_drop_keyring(keyring text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'drop_keyring_wrapper';
 
 -- Carries a message of the sealed channel to the worker, and its answer back.
 CREATE FUNCTION bsse.relay(message bytea) RETURNS bytea

@@ -1,12 +1,17 @@
 //! Keyrings and logins.
 
+mod members;
+
 use bsse_wire::{Code, Credentials, Failure, Id, Operation, Reply, Request, Secret};
 use pgrx::{Uuid, name, pg_extern, prelude::TableIterator};
 
 use crate::{
     pg::{
+        call::{Call, Dynamic},
         error::{OrRaise, raise, required},
-        log, settings, spi,
+        invalidation, log,
+        rows::Firing,
+        settings, spi,
         transaction::{self, Snapshot},
     },
     session::Session,
@@ -18,6 +23,12 @@ pub struct WorkerInfo {
     version: String,
     attestation: String,
     pub analyzer_version: u16,
+}
+
+/// Changes whenever a record may have: with the transaction's generation, and as soon as another
+/// transaction commits a change. So a revocation does not wait for open transactions to end.
+pub fn generation() -> u64 {
+    transaction::generation().wrapping_add(invalidation::received())
 }
 
 /// A keyring's record as it now stands, whatever the transaction's snapshot.
@@ -43,14 +54,31 @@ pub fn insert(id: Id, name: &str, record: &[u8]) {
     }
 }
 
-/// Has the worker make the next record of the session's keyring, and stores it. Changes to one
-/// keyring wait for each other, so that none is lost.
+/// Has the worker make the next record of the session's keyring, and stores it.
 pub fn change(session: Session, operation: Operation) {
-    let id = Uuid::from_bytes(session.keyring());
-    spi::execute("SELECT FROM bsse.keyrings WHERE id = $1 FOR UPDATE", &[&id]);
-    transaction::end_generation();
+    lock(session.keyring());
     let Reply::Record(record) = session.call(operation) else { unexpected() };
-    spi::execute("UPDATE bsse.keyrings SET record = $2 WHERE id = $1", &[&id, &&record[..]]);
+    store(session.keyring(), &record);
+}
+
+/// Waits for other changes to a keyring, so that none is lost. Returns its record.
+pub fn lock(keyring: Id) -> Option<Vec<u8>> {
+    let sql = "SELECT record FROM bsse.keyrings WHERE id = $1 FOR NO KEY UPDATE";
+    let record = spi::execute_returning(sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop();
+    transaction::end_generation();
+    record
+}
+
+/// Like [`lock`], by name.
+pub fn lock_named(name: &str) -> Option<(Id, Vec<u8>)> {
+    let sql = "SELECT id, record FROM bsse.keyrings WHERE name = $1 FOR NO KEY UPDATE";
+    spi::execute_returning(sql, &[&name], |row| (*row.get::<Uuid>(0).as_bytes(), row.get(1))).pop()
+}
+
+/// Replaces the record of a keyring that this transaction has locked.
+pub fn store(keyring: Id, record: &[u8]) {
+    let sql = "UPDATE bsse.keyrings SET record = $2 WHERE id = $1";
+    spi::execute(sql, &[&Uuid::from_bytes(keyring), &record]);
     transaction::end_generation();
 }
 
@@ -63,6 +91,14 @@ pub fn describe_worker() -> WorkerInfo {
     }
 }
 
+/// Fires after each statement that changes or deletes records.
+#[pg_extern]
+fn announce_keyrings(call: Call) -> Dynamic {
+    let firing = Firing::of(call);
+    invalidation::announce(firing.table());
+    firing.done()
+}
+
 #[pg_extern]
 fn create_keyring(keyring: Option<&str>, member: Option<&str>, password: Option<&str>) -> String {
     let owner = credentials(keyring, member, password);
@@ -70,7 +106,7 @@ fn create_keyring(keyring: Option<&str>, member: Option<&str>, password: Option<
     let created = worker::call(Request::CreateKeyring(owner)).or_raise();
     let Reply::Created { id, record, recovery_key } = created else { unexpected() };
     insert(id, &name, &record);
-    String::from_utf8_lossy(&recovery_key.0).into_owned()
+    text(&recovery_key)
 }
 
 #[pg_extern]
@@ -139,4 +175,8 @@ fn credentials(keyring: Option<&str>, member: Option<&str>, password: Option<&st
         member: required(member, "member").to_owned(),
         password: Secret::new(required(password, "password")),
     }
+}
+
+fn text(secret: &Secret) -> String {
+    String::from_utf8_lossy(&secret.0).into_owned()
 }

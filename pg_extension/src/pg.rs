@@ -11,6 +11,7 @@ pub mod datum;
 pub mod ddl;
 pub mod error;
 mod hashing;
+pub mod invalidation;
 pub mod lock;
 pub mod log;
 pub mod opclass;
@@ -36,6 +37,7 @@ extern "C-unwind" fn _PG_init() {
     std::panic::set_hook(Box::new(|_| {}));
     ddl::install();
     hashing::install();
+    invalidation::install();
     log::install();
     settings::install();
     transaction::install();

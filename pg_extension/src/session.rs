@@ -68,14 +68,14 @@ impl Session {
         self.exchange(operation, |_| unexpected()).or_raise()
     }
 
-    /// Has the worker do `operation`, and meets its needs. The first request of a transaction
-    /// presents the keyring's record as it now stands.
+    /// Has the worker do `operation`, and meets its needs. The first request of a transaction,
+    /// and the first after a change to any keyring, presents the record as it now stands.
     pub fn exchange(
         self,
         operation: Operation,
         meet: impl FnMut(Need) -> Answer,
     ) -> Result<Reply, Failure> {
-        let now = Some((self.0, transaction::generation()));
+        let now = Some((self.0, keyring::generation()));
         let mut request = Request::InSession { presented: None, operation };
         let mut send = |stream: &mut _, last: &mut worker::Presented| {
             if let Request::InSession { presented, .. } = &mut request
@@ -90,7 +90,7 @@ impl Session {
 
     /// The session's client, once the worker has confirmed the session in this transaction.
     pub fn client(self) -> Result<Rc<Client>, Failure> {
-        let generation = transaction::generation();
+        let generation = keyring::generation();
         if let Some(client) = self.last_client().filter(|client| client.generation == generation) {
             return Ok(client);
         }

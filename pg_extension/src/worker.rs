@@ -17,7 +17,7 @@ thread_local! {
     static IDLE: RefCell<Vec<Connection>> = RefCell::default();
 }
 
-/// A token, and the [generation](crate::pg::transaction::generation) in which it was presented.
+/// A token, and the [generation](crate::keyring::generation) in which it was presented.
 pub type Presented = Option<(Token, u64)>;
 
 struct Connection {

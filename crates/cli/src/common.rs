@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
-use bsse_client::{Credentials, Secret, Session, Target, Trust};
+use anyhow::{Context, Result, ensure};
+use bsse_client::{Applicant, Credentials, Holder, Secret, Session, Target, Trust};
 use bsse_crypto::Zeroizing;
 use clap::Args;
 
@@ -27,6 +27,12 @@ pub struct Common {
     /// A file whose first line is the member's password
     #[arg(long, global = true, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// Log in with this certificate chain, in PEM, in place of --member and a password
+    #[arg(long, global = true, value_name = "FILE")]
+    cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM [default: the file of --cert]
+    #[arg(long, global = true, value_name = "FILE")]
+    cert_key: Option<PathBuf>,
     /// Print results as JSON
     #[arg(long, global = true)]
     json: bool,
@@ -38,13 +44,23 @@ pub struct Login {
     pub session: Session,
 }
 
+/// How often a secret is typed. One that is being set is typed twice.
+#[derive(PartialEq)]
+pub enum Prompt {
+    Once,
+    Twice,
+}
+
 impl Common {
-    /// Connects, and logs in as `--member` of `--keyring`.
+    /// Connects, and logs in as the options say.
     pub fn login(&self) -> Result<Login> {
-        let who = self.credentials()?.context("this command needs --keyring and --member")?;
+        self.login_as(self.applicant()?.context("this command needs --keyring and --member")?)
+    }
+
+    pub fn login_as(&self, who: Applicant) -> Result<Login> {
         let target = self.target()?;
         let mut sql = target.connect()?;
-        let session = Session::login(&mut sql, &self.trust(target.database())?, &who)?;
+        let session = Session::login(&mut sql, &self.trust(target.database())?, who)?;
         session.join(&mut sql, false)?;
         Ok(Login { sql, session })
     }
@@ -61,22 +77,29 @@ impl Common {
         Ok(Trust::open(self.trust_path()?, database))
     }
 
-    /// `None` if no keyring is named.
-    pub fn credentials(&self) -> Result<Option<Credentials>> {
-        let (keyring, member) = match (self.keyring.clone(), self.member.clone()) {
-            (Some(keyring), Some(member)) => (keyring, member),
-            (None, None) => return Ok(None),
-            _ => bail!("--keyring and --member go together"),
+    /// `None` if nobody is named.
+    pub fn applicant(&self) -> Result<Option<Applicant>> {
+        let Some(chain) = &self.cert else {
+            ensure!(self.cert_key.is_none(), "--cert-key needs --cert");
+            let is_named = self.keyring.is_some() || self.member.is_some();
+            return is_named
+                .then(|| self.credentials(Prompt::Once).map(Applicant::Password))
+                .transpose();
         };
-        let password = match (&self.password_file, env::var("BSSE_PASSWORD")) {
-            (Some(file), _) => Secret::new(read_text(file)?.lines().next().unwrap_or_default()),
-            (None, Ok(password)) => Secret::new(password),
-            (None, Err(_)) => Secret::new(
-                rpassword::prompt_password(format!("Password of {member} in {keyring}: "))
-                    .context("cannot ask for the password; use --password-file or BSSE_PASSWORD")?,
-            ),
-        };
-        Ok(Some(Credentials { keyring, member, password }))
+        ensure!(self.member.is_none(), "--cert names the member, so it takes no --member");
+        let keyring = self.keyring.clone().context("--cert needs --keyring")?;
+        let key = read_text(self.cert_key.as_ref().unwrap_or(chain))?;
+        let holder = Holder::from_pem(read_text(chain)?.as_bytes(), key.as_bytes())
+            .context("--cert and --cert-key must be a certificate and its private key, in PEM")?;
+        Ok(Some(Applicant::Certificate { keyring, holder }))
+    }
+
+    pub fn credentials(&self, prompt: Prompt) -> Result<Credentials> {
+        let names = self.keyring.clone().zip(self.member.clone());
+        let (keyring, member) = names.context("--keyring and --member go together")?;
+        let what = format!("Password of {member} in {keyring}");
+        let password = read_secret(self.password_file.as_deref(), "BSSE_PASSWORD", &what, prompt)?;
+        Ok(Credentials { keyring, member, password })
     }
 
     /// Prints a result in the form that was asked for.
@@ -96,6 +119,29 @@ impl Drop for Login {
     fn drop(&mut self) {
         let _ = self.sql.batch_execute("SELECT bsse_logout()");
     }
+}
+
+/// The first line of `file`, else the environment's `variable`, else what the user types.
+pub fn read_secret(
+    file: Option<&Path>,
+    variable: &str,
+    what: &str,
+    prompt: Prompt,
+) -> Result<Secret> {
+    if let Some(file) = file {
+        return Ok(Secret::new(read_text(file)?.lines().next().unwrap_or_default()));
+    }
+    if let Ok(secret) = env::var(variable) {
+        return Ok(Secret::new(secret));
+    }
+    let ask = |question: &str| {
+        rpassword::prompt_password(format!("{question}: ")).map(Secret::new).with_context(|| {
+            format!("there is no terminal to ask on; name a file, or set {variable}")
+        })
+    };
+    let secret = ask(what)?;
+    ensure!(prompt == Prompt::Once || ask("Once more")?.0 == secret.0, "the two entries differ");
+    Ok(secret)
 }
 
 pub fn read_text(file: &Path) -> Result<Zeroizing<String>> {

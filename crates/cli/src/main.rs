@@ -1,6 +1,7 @@
 //! `bsse`: the command line of the trusted side. Every connection that it makes is sealed.
 
 mod common;
+mod keyring;
 mod proxy;
 mod search;
 mod trust;
@@ -31,6 +32,9 @@ enum Command {
     Trust(trust::Arguments),
     /// Hand an attested enclave the worker's key
     Provision(trust::Provision),
+    /// Make a keyring, and manage its members and keys
+    #[command(subcommand)]
+    Keyring(keyring::Command),
     /// Let unmodified PostgreSQL clients use encrypted columns, sealed
     Proxy(proxy::Arguments),
     /// Search a table, and print the best matches
@@ -42,6 +46,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Trust(arguments) => arguments.run(&common),
         Command::Provision(arguments) => arguments.run(&common),
+        Command::Keyring(command) => command.run(&common),
         Command::Proxy(arguments) => arguments.run(&common),
         Command::Search(arguments) => arguments.run(&common),
     };

@@ -39,7 +39,7 @@ impl Arguments {
             trust: common.trust_path()?,
             clients: clients.map(|text| Clients::parse(&text)).transpose()?,
             tls: tls.transpose().context("cannot use --tls-cert and --tls-key")?,
-            login: common.credentials()?,
+            login: common.applicant()?,
             max_message: usize::from(self.max_message) << 20,
         };
         let address = match self.listen.parse() {

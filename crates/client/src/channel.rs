@@ -14,7 +14,7 @@ use bsse_wire::{
     channel::{self, Address, Call, Hello, Keys, Outbound, Outcome, Transcript, Welcome, forged},
 };
 
-use crate::{Anchor, Error, WorkerKey};
+use crate::{Anchor, Error, Pin, WorkerKey};
 
 /// Takes a message as `bytea`, and returns the worker's answer as `bytea`.
 pub const RELAY_SQL: &str = "SELECT bsse.relay($1)";
@@ -29,6 +29,12 @@ pub const JOIN_SQL: &str =
 pub trait Relay {
     /// Returns the statement's one value, or its error.
     fn relay(&mut self, message: &[u8]) -> Result<Vec<u8>, Error>;
+
+    /// Keeps `pin` once the last message's transaction has committed, which by default it has. A
+    /// pin on what is then rolled back makes logins fail.
+    fn pin(&mut self, pin: Pin) -> Result<(), Error> {
+        pin.keep()
+    }
 }
 
 impl<F: FnMut(&[u8]) -> Result<Vec<u8>, Error>> Relay for F {
@@ -70,6 +76,15 @@ impl Channel {
     /// Where the first call goes, which concerns `keyring`.
     pub fn address(&self, keyring: &str) -> Address {
         Address::Channel { id: self.id, keyring: keyring.to_owned() }
+    }
+
+    /// Where the first call goes if it recovers `keyring`.
+    pub fn recovery_address(&self, keyring: &str) -> Address {
+        Address::Recovery { id: self.id, keyring: keyring.to_owned() }
+    }
+
+    pub fn challenge(&self, keyring: &str) -> Vec<u8> {
+        self.keys.challenge(keyring)
     }
 
     pub fn call(&self, relay: &mut impl Relay, to: Address, call: &Call) -> Result<Outcome, Error> {

@@ -30,22 +30,25 @@
 
 mod channel;
 mod column;
+mod keyring;
 mod session;
 mod sql;
 mod target;
 mod trust;
 
 pub use bsse_attest::Policy;
+pub use bsse_crypto::Holder;
 pub use bsse_value::Kind;
 pub use bsse_wire::{
-    Checkpoint, Code, Credentials, Failure as Error, Reveal, Secret,
+    Access, Amendment, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
     command::{Command, HeadlineOptions, IndexShape},
     value::{ColumnLabel, Intent},
 };
 pub use channel::{JOIN_SQL, RELAY_SQL, Relay, offered_key};
 pub use column::{COLUMNS_SQL, Column};
+pub use keyring::{Applicant, create_keyring, recover};
 pub use postgres;
-pub use session::{Ciphertext, Plaintext, Session, create_keyring, provision};
+pub use session::{Ciphertext, Plaintext, Session, provision};
 pub use sql::{Hit, Printed, server_error};
 pub use target::{Target, connect};
-pub use trust::{Anchor, Subject, Trust, WorkerKey};
+pub use trust::{Anchor, Pin, Subject, Trust, WorkerKey};

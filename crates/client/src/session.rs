@@ -1,4 +1,4 @@
-//! Keyrings and sealed sessions.
+//! Sealed sessions.
 
 use bsse_crypto::{Key, Zeroizing};
 use bsse_wire::{
@@ -8,25 +8,8 @@ use bsse_wire::{
 };
 
 use crate::{
-    Anchor, Code, Command, Credentials, Error, Intent, Kind, Relay, Secret, Trust, channel::Channel,
+    Anchor, Applicant, Code, Command, Error, Intent, Kind, Relay, Secret, Trust, channel::Channel,
 };
-
-/// Creates a keyring that refuses direct logins for good, pins it, and returns its recovery key.
-pub fn create_keyring(
-    relay: &mut impl Relay,
-    trust: &Trust,
-    owner: &Credentials,
-) -> Result<Zeroizing<String>, Error> {
-    let channel = Channel::open(relay, &trust.anchor()?)?;
-    let call = Call::CreateKeyring(owner.clone());
-    match channel.call(relay, channel.address(&owner.keyring), &call)? {
-        Outcome::Created { version, recovery_key } => {
-            trust.pin_keyring(&owner.keyring, version)?;
-            Ok(Zeroizing::new(String::from_utf8_lossy(&recovery_key.0).into_owned()))
-        }
-        _ => Err(Error::unexpected_message()),
-    }
-}
 
 /// Hands an attested enclave the worker's key: the contents of the file that `bsse-worker init` made.
 pub fn provision(relay: &mut impl Relay, trust: &Trust, key_file: &[u8]) -> Result<(), Error> {
@@ -44,8 +27,8 @@ pub fn provision(relay: &mut impl Relay, trust: &Trust, key_file: &[u8]) -> Resu
 /// Its token lets the server do the session's work. Only this, with the session's key, turns
 /// plaintext into ciphertext and back.
 pub struct Session {
-    channel: Channel,
-    token: Token,
+    pub(crate) channel: Channel,
+    pub(crate) token: Token,
     keyring: String,
     member: String,
     epoch: EpochId,
@@ -70,17 +53,20 @@ impl Session {
     /// Logs in. A connection is in the session once it has run [`JOIN_SQL`](crate::JOIN_SQL).
     ///
     /// The keyring must be the one that `trust` has seen under this name, and no older.
-    pub fn login(relay: &mut impl Relay, trust: &Trust, who: &Credentials) -> Result<Self, Error> {
+    pub fn login(
+        relay: &mut impl Relay,
+        trust: &Trust,
+        who: impl Into<Applicant>,
+    ) -> Result<Self, Error> {
+        let who = who.into();
         let channel = Channel::open(relay, &trust.anchor()?)?;
-        let seen = trust.keyring(&who.keyring)?;
-        let call = Call::Login { credentials: who.clone(), seen };
-        let outcome = channel.call(relay, channel.address(&who.keyring), &call)?;
+        let seen = trust.keyring(who.keyring())?;
+        let call = who.login_call(&channel, seen.clone())?;
+        let outcome = channel.call(relay, channel.address(who.keyring()), &call)?;
         let Outcome::LoggedIn { version, token, session } = outcome else {
             return Err(Error::unexpected_message());
         };
-        if seen != Some(version) {
-            trust.pin_keyring(&who.keyring, version)?;
-        }
+        relay.pin(trust.pin(who.keyring(), seen, version))?;
         Ok(Self {
             channel,
             token,
@@ -157,6 +143,9 @@ impl Session {
 
     /// Gives the worker leave for the SQL call that `command` describes, which the caller makes next.
     pub fn authorize(&self, relay: &mut impl Relay, command: Command) -> Result<(), Error> {
+        if command.amends() {
+            return self.change_keyring(relay, &Call::Authorize(command)).map(drop);
+        }
         self.channel.call(relay, Address::Session(self.token), &Call::Authorize(command)).map(drop)
     }
 

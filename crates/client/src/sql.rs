@@ -5,7 +5,7 @@ use postgres::{
     types::{FromSql, IsNull, ToSql, Type, private::BytesMut, to_sql_checked},
 };
 
-use crate::{Ciphertext, Code, Error, JOIN_SQL, Kind, RELAY_SQL, Relay, Session};
+use crate::{Ciphertext, Code, Error, JOIN_SQL, Kind, Pin, RELAY_SQL, Relay, Session};
 
 type ConversionError = Box<dyn std::error::Error + Sync + Send>;
 
@@ -86,6 +86,7 @@ impl Session {
     }
 }
 
+/// For autocommit. In a transaction block, use a [`postgres::Transaction`].
 impl Relay for postgres::Client {
     fn relay(&mut self, message: &[u8]) -> Result<Vec<u8>, Error> {
         relay(self, message)
@@ -95,6 +96,11 @@ impl Relay for postgres::Client {
 impl Relay for postgres::Transaction<'_> {
     fn relay(&mut self, message: &[u8]) -> Result<Vec<u8>, Error> {
         relay(self, message)
+    }
+
+    /// It may yet be rolled back, so pinning is left to the next login outside a transaction.
+    fn pin(&mut self, _: Pin) -> Result<(), Error> {
+        Ok(())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The trust file: all that a client knows without asking the server.
 
 mod checkpoints;
+mod keyring;
 
 use std::{
     collections::BTreeMap,
@@ -13,10 +14,11 @@ use std::{
 };
 
 use bsse_crypto::PublicKey;
-use bsse_wire::{Id, channel::KeyringVersion};
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoints::Subject;
+use self::keyring::KeyringPin;
+pub use self::keyring::Pin;
 use crate::{Code, Column, Error, Policy};
 
 const FORMAT: u32 = 1;
@@ -68,13 +70,6 @@ struct Pins {
     checkpoints: BTreeMap<String, checkpoints::Kept>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct KeyringPin {
-    id: String,
-    serial: u64,
-}
-
 impl Trust {
     /// `BSSE_TRUST`, or else `bsse/trust.toml` in the user's configuration folder.
     pub fn default_path() -> Result<PathBuf, Error> {
@@ -122,23 +117,6 @@ impl Trust {
         self.update(|pins| {
             change(&mut pins.columns);
             pins.columns.clone()
-        })
-    }
-
-    pub(crate) fn keyring(&self, name: &str) -> Result<Option<KeyringVersion>, Error> {
-        let Some(pin) = self.pins()?.keyrings.remove(name) else { return Ok(None) };
-        let mut id = Id::default();
-        hex::decode_to_slice(pin.id, &mut id).map_err(|error| self.unusable(error))?;
-        Ok(Some(KeyringVersion { id, serial: pin.serial }))
-    }
-
-    /// A keyring's serial never goes back, in whatever order processes get here.
-    pub(crate) fn pin_keyring(&self, name: &str, version: KeyringVersion) -> Result<(), Error> {
-        let id = hex::encode(version.id);
-        self.update(|pins| {
-            let before = pins.keyrings.get(name).filter(|pin| pin.id == id);
-            let serial = before.map_or(0, |pin| pin.serial).max(version.serial);
-            pins.keyrings.insert(name.to_owned(), KeyringPin { id, serial });
         })
     }
 
@@ -254,6 +232,8 @@ impl From<WorkerKey> for String {
 mod tests {
     use std::thread;
 
+    use bsse_wire::channel::KeyringVersion;
+
     use super::*;
     use crate::Kind;
 
@@ -281,6 +261,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let trust = Trust::open(folder.path().join("trust.toml"), "db");
         trust.set_anchor(pinned(2)).unwrap();
+        let version =
+            |serial: u64| KeyringVersion { id: [1; 16], serial, epoch: serial.to_be_bytes() };
         thread::scope(|scope| {
             for serial in (1..=8).rev() {
                 let trust = trust.clone();
@@ -288,13 +270,16 @@ mod tests {
                     let (schema, table, name) = ("s".into(), "t\"".into(), serial.to_string());
                     let column = Column { schema, table, name, kind: Kind::Text, array: false };
                     trust.update_columns(|columns| columns.push(column)).unwrap();
-                    trust.pin_keyring("acme", KeyringVersion { id: [1; 16], serial }).unwrap();
+                    trust.pin("acme", Vec::new(), version(serial)).keep().unwrap();
                 });
             }
         });
         trust.set_anchor(pinned(3)).unwrap();
         assert_eq!(trust.columns().unwrap().len(), 8);
-        assert_eq!(trust.keyring("acme").unwrap(), Some(KeyringVersion { id: [1; 16], serial: 8 }));
-        assert_eq!(Trust::open(&trust.path, "other").keyring("acme").unwrap(), None);
+        let seen = trust.keyring("acme").unwrap();
+        assert_eq!(Vec::from_iter(seen.iter().map(|version| version.serial)), [8; 8]);
+        trust.pin("acme", seen, version(9)).keep().unwrap();
+        assert_eq!(trust.keyring("acme").unwrap(), [version(9)]);
+        assert_eq!(Trust::open(&trust.path, "other").keyring("acme").unwrap(), []);
     }
 }

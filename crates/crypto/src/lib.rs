@@ -6,11 +6,12 @@
 //! | Passwords | Argon2id | libsodium |
 //! | Index blocks | AES-256-GCM | OpenSSL |
 //! | Labels, tags, derived keys | HMAC-SHA-256, HKDF | OpenSSL |
-//! | Members | ECDH on P-256 | OpenSSL |
+//! | Members | ECDH on P-256, X.509 | OpenSSL |
 //!
 //! Failures that only a broken library or exhausted memory can cause panic. Failures that input
 //! can cause are [`Forged`].
 
+mod certificate;
 mod gcm;
 mod hash;
 mod key;
@@ -20,6 +21,7 @@ mod purpose;
 mod sodium;
 pub mod tls;
 
+pub use certificate::{Authority, Holder};
 pub use gcm::Gcm;
 pub use hash::{Prf, same, sha256};
 pub use key::Key;

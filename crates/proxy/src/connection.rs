@@ -4,6 +4,7 @@ mod arguments;
 mod calls;
 mod extended;
 mod login;
+mod members;
 mod scope;
 mod step;
 mod upkeep;

@@ -31,7 +31,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use bsse_client::{Credentials, Trust};
+use bsse_client::{Applicant, Trust};
 use bsse_crypto::tls;
 use bsse_wire::{Code, Failure};
 
@@ -53,7 +53,7 @@ pub struct Options {
     /// The trust file. The pinned catalogs are kept beside it.
     pub trust: PathBuf,
     /// Whom to log each connection in as.
-    pub login: Option<Credentials>,
+    pub login: Option<Applicant>,
     /// Who may connect. With none, the server decides.
     pub clients: Option<Clients>,
     /// Offers TLS to clients, and demands it of those that are not on loopback.

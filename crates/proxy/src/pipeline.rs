@@ -12,7 +12,7 @@ use std::io::ErrorKind;
 use std::rc::Rc;
 use std::time::Duration;
 
-use bsse_client::{RELAY_SQL, Relay};
+use bsse_client::{Pin, RELAY_SQL, Relay};
 use bsse_wire::{Code, Failure};
 use mio::{Events, Interest, Poll, Token, unix::SourceFd};
 
@@ -57,6 +57,8 @@ pub struct Pipeline {
     pub standard_strings: bool,
     pub copy_in: CopyIn,
     pub signs: Signs,
+    /// Versions of keyrings that the current statement has seen, inside a transaction.
+    pub seen: Vec<Pin>,
     /// Set with an error that ends the connection.
     pub broken: bool,
 }
@@ -167,6 +169,7 @@ impl Pipeline {
             standard_strings: true,
             copy_in: CopyIn::No,
             signs: Signs::default(),
+            seen: Vec::new(),
             broken: false,
         })
     }
@@ -398,5 +401,13 @@ impl Relay for Pipeline {
     fn relay(&mut self, message: &[u8]) -> Result<Vec<u8>, Failure> {
         let reply = self.ask_value(RELAY_SQL, &[&format!("\\x{}", hex::encode(message))])?;
         Ok(bsse_value::Kind::Bytea.parse(&reply, &self.codec.settings)?)
+    }
+
+    fn pin(&mut self, pin: Pin) -> Result<(), Failure> {
+        if self.is_idle() {
+            return pin.keep();
+        }
+        self.seen.push(pin);
+        Ok(())
     }
 }

@@ -15,7 +15,10 @@
 use bsse_crypto::{Forged, Gcm, Key, PublicKey, Purpose, Zeroizing, sha256, size_class};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Bytes, Code, Credentials, Failure, Id, Secret, SessionInfo, Token, command::Command};
+use crate::{
+    Amendment, Bytes, CertificateProof, Code, Credentials, EpochId, Failure, Id, MemberInfo,
+    Secret, SessionInfo, Token, command::Command,
+};
 
 /// The first byte of every message that the server relays.
 const VERSION: u8 = 1;
@@ -72,31 +75,53 @@ pub struct Envelope {
 }
 
 /// Tells the worker whose keys open a call, and the backend which record to send along.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Address {
     /// A channel's first call.
     Channel { id: Id, keyring: String },
     /// A channel whose first call was a login.
     Session(Token),
+    /// As `Channel`, for a recovery. The backend locks the keyring first.
+    Recovery { id: Id, keyring: String },
+    /// As `Session`, for a call that changes the keyring. The backend locks that first, and it must
+    /// descend from all of `seen`.
+    Amendment { token: Token, seen: Vec<KeyringVersion> },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
-    /// Answered by [`Outcome::Created`].
+    /// Answered by [`Outcome::Amended`].
     CreateKeyring(Credentials),
-    /// Answered by [`Outcome::LoggedIn`]. The record must be at least as new as the one `seen`.
-    Login { credentials: Credentials, seen: Option<KeyringVersion> },
+    /// Answered by [`Outcome::LoggedIn`]. The record must descend from all of `seen`.
+    Login { credentials: Credentials, seen: Vec<KeyringVersion> },
+    /// The same, with a certificate.
+    CertificateLogin { keyring: String, proof: CertificateProof, seen: Vec<KeyringVersion> },
+    /// Answered by [`Outcome::Amended`].
+    Recover { recovery_key: Secret, owner: Credentials, seen: Vec<KeyringVersion> },
     /// The file with the worker's key, for an enclave. Answered by [`Outcome::Done`].
     Provision(Secret),
-    /// Answered by [`Outcome::Done`].
+    /// Answered by [`Outcome::Done`], or by [`Outcome::Amended`] if it changed the keyring.
     Authorize(Command),
+    /// Answered by [`Outcome::Amended`].
+    Amend(Amendment),
+    /// Answered by [`Outcome::Members`].
+    Members,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
     Done,
-    Created { version: KeyringVersion, recovery_key: Secret },
-    LoggedIn { version: KeyringVersion, token: Token, session: SessionInfo },
+    /// With the recovery key, if that is new.
+    Amended {
+        version: KeyringVersion,
+        recovery_key: Option<Secret>,
+    },
+    Members(Vec<MemberInfo>),
+    LoggedIn {
+        version: KeyringVersion,
+        token: Token,
+        session: SessionInfo,
+    },
 }
 
 /// What a client pins of a keyring.
@@ -104,6 +129,8 @@ pub enum Outcome {
 pub struct KeyringVersion {
     pub id: Id,
     pub serial: u64,
+    /// Its newest.
+    pub epoch: EpochId,
 }
 
 /// The hash of a whole handshake.
@@ -114,6 +141,7 @@ pub struct Transcript([u8; 32]);
 pub struct Keys {
     calls: Key,
     replies: Key,
+    transcript: [u8; 32],
 }
 
 impl Transcript {
@@ -136,11 +164,20 @@ impl Transcript {
             Some(es) => ee.derive_with(es, purpose, &self.0),
             None => ee.derive(purpose, &self.0),
         };
-        Keys { calls: derive(Purpose::ChannelCalls), replies: derive(Purpose::ChannelReplies) }
+        Keys {
+            calls: derive(Purpose::ChannelCalls),
+            replies: derive(Purpose::ChannelReplies),
+            transcript: self.0,
+        }
     }
 }
 
 impl Keys {
+    /// What the holder of a certificate signs, to log in to `keyring` over this channel and no other.
+    pub fn challenge(&self, keyring: &str) -> Vec<u8> {
+        [b"bsse/1/certificate-login\0", &self.transcript[..], keyring.as_bytes()].concat()
+    }
+
     /// The caller never uses a `number` twice.
     pub fn seal_call(&self, to: Address, number: u64, call: &Call) -> Envelope {
         Envelope { sealed: seal(&self.calls, number, &encode(&to), call), to, number }
@@ -220,7 +257,7 @@ mod tests {
     fn login(password: &str) -> Call {
         let password = Secret::new(password);
         let credentials = Credentials { keyring: "acme".into(), member: "ana".into(), password };
-        Call::Login { credentials, seen: None }
+        Call::Login { credentials, seen: Vec::new() }
     }
 
     fn address(keyring: &str) -> Address {

@@ -15,6 +15,8 @@ pub enum Command {
     CreateSearchIndex(IndexShape),
     /// `bsse_reindex`.
     Reindex,
+    /// `bsse_drop_keyring`.
+    DropKeyring,
     /// `bsse_create_blind_index`.
     CreateBlindIndex {
         /// The column to index.
@@ -66,6 +68,13 @@ pub struct HeadlineOptions {
     pub max_words: u32,
     /// Whether the text is escaped for HTML.
     pub escape_html: bool,
+}
+
+impl Command {
+    /// Whether the worker may change the keyring's record as it accepts this.
+    pub fn amends(&self) -> bool {
+        matches!(self, Self::CreateSearchIndex(_) | Self::Allow { .. })
+    }
 }
 
 impl IndexShape {

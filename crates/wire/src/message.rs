@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, channel::Outbound, compare::*,
-    search::*,
+    member::*, search::*,
 };
 
 /// Opens an exchange.
@@ -18,6 +18,8 @@ pub enum Request {
     CreateKeyring(Credentials),
     /// Answered by [`Reply::Token`]. `record` is `None` if there is no keyring of that name.
     Login { credentials: Credentials, record: Option<Bytes>, role: String, idle_seconds: u32 },
+    /// Answered by [`Reply::Record`].
+    Recover { recovery_key: Secret, owner: Credentials, record: Option<Bytes> },
     /// Answered by [`Reply::Done`].
     Logout { token: Token, role: String },
     /// Does `operation` in a session: the one presented, or else the last one that this connection
@@ -49,6 +51,12 @@ pub struct Presentation {
 pub enum Operation {
     /// Answered by [`Reply::Session`].
     Describe,
+    /// Answered by [`Reply::Members`].
+    Members,
+    /// Answered by [`Reply::Amended`].
+    Amend(Amendment),
+    /// Ends all the keyring's sessions, before its record is deleted. Answered by [`Reply::Done`].
+    DropKeyring,
     /// Decrypts a value. Answered by [`Reply::Plaintext`].
     Open(Bytes),
     /// Answered by [`Reply::Holds`].
@@ -108,6 +116,12 @@ pub enum Reply {
         record: Option<(Id, Bytes)>,
     },
     Session(SessionInfo),
+    Members(Vec<MemberInfo>),
+    /// The keyring's next record, and its recovery key if that is new.
+    Amended {
+        record: Bytes,
+        recovery_key: Option<Secret>,
+    },
     Plaintext(Secret),
     Holds(bool),
     /// Negative if the left value is the lesser, and zero if they are equal.

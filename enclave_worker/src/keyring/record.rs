@@ -40,7 +40,7 @@ pub struct Head {
     /// The fingerprint of the worker's key.
     worker: [u8; 8],
     /// The newest epoch, wrapped to the recovery key.
-    recovery_epoch: Bytes,
+    pub recovery_epoch: Bytes,
 }
 
 /// What the keyring's members have decided.
@@ -66,9 +66,11 @@ pub struct Secrets {
     /// Oldest first; never empty.
     pub epochs: Vec<Key>,
     pub recovery: PublicKey,
+    /// The names that no certificate logs in under. Unlike the roster, they outlive the worker's key.
+    pub revoked: Vec<String>,
 }
 
-type StoredSecrets = (Secret, Vec<Secret>, Bytes);
+type StoredSecrets = (Secret, Vec<Secret>, Bytes, Vec<String>);
 
 impl Record {
     pub fn seal(
@@ -117,12 +119,17 @@ impl Record {
         }
     }
 
+    pub fn is_locked_with(&self, worker_key: &Key) -> bool {
+        self.head.worker == worker_key.fingerprint()
+    }
+
     /// Authenticates the whole record, and returns its members.
     pub fn roster(&self, worker_key: &Key) -> Result<Vec<Entry>, Failure> {
-        if self.head.worker != worker_key.fingerprint() {
+        if !self.is_locked_with(worker_key) {
             let message = "the keyring is locked with another worker key than this worker's";
-            return Err(Failure::new(Code::CONFIG_FILE_ERROR, message)
-                .hint("Start bsse-worker with the key that it had when the keyring was made."));
+            return Err(Failure::new(Code::CONFIG_FILE_ERROR, message).hint(
+                "Start bsse-worker with its old key. If that is lost, call bsse_recover().",
+            ));
         }
         let covered = encode(&(&self.head, &self.secrets));
         let roster = roster_key(worker_key, self.head.id).open(&covered, &self.roster);
@@ -150,14 +157,15 @@ impl Secrets {
 
     fn stored(&self) -> StoredSecrets {
         let epochs = self.epochs.iter().map(Secret::from).collect();
-        ((&self.root).into(), epochs, self.recovery.0.to_vec().into())
+        ((&self.root).into(), epochs, self.recovery.0.to_vec().into(), self.revoked.clone())
     }
 
-    fn from_stored((root, epochs, recovery): StoredSecrets) -> Option<Self> {
+    fn from_stored((root, epochs, recovery, revoked): StoredSecrets) -> Option<Self> {
         Some(Self {
             root: root.to_key()?,
             epochs: epochs.iter().map(Secret::to_key).collect::<Option<_>>()?,
             recovery: PublicKey(recovery[..].try_into().ok()?),
+            revoked,
         })
     }
 }

@@ -13,6 +13,7 @@ use bsse_wire::{Code, Failure};
 
 use super::Connection;
 use super::arguments::Arguments;
+use super::members;
 use super::scope::Login;
 use crate::codec::not_logged_in;
 use crate::message::{Format, Message};
@@ -23,8 +24,7 @@ const VOID: (u32, i16) = (2278, 4);
 /// The RowDescription of a select list of calls.
 pub fn description(calls: &[Call], formats: &[Format]) -> Message {
     let column = |message: Message, (place, call): (usize, &Call)| {
-        let returns_text = matches!(call.function, "bsse_create_keyring" | "bsse_login");
-        let (oid, length) = if returns_text { TEXT } else { VOID };
+        let (oid, length) = if returns_text(call) { TEXT } else { VOID };
         let origin = message.string(&call.label).u32(0).count(0);
         origin
             .u32(oid)
@@ -48,9 +48,14 @@ impl Connection<'_> {
     ) -> Result<Message, Failure> {
         let mut row = Message::new(b'D').count(shown(calls).count());
         for call in calls {
-            let result = self.call(&Arguments { call, parameters })?;
+            let result = self.call(&Arguments { call, parameters });
+            if !self.pipe.seen.is_empty() {
+                self.scope.change().seen.append(&mut self.pipe.seen);
+            }
+            let result = result?;
             if !call.label.is_empty() {
-                row = row.value(Some(result.as_bytes()));
+                let is_null = result.is_empty() && returns_text(call);
+                row = row.value((!is_null).then_some(result.as_bytes()));
             }
         }
         Ok(row)
@@ -79,7 +84,15 @@ impl Connection<'_> {
 
     fn call(&mut self, arguments: &Arguments) -> Result<String, Failure> {
         let (schema, database) = (self.schema()?, self.database);
+        if let Some(amendment) = members::amendment(arguments)? {
+            let recovery_key = self.session()?.amend(self.pipe, amendment)?;
+            return Ok(recovery_key.as_deref().cloned().unwrap_or_default());
+        }
         match arguments.call.function {
+            "bsse_recover" => {
+                let key = Secret::new(arguments.text("recovery_key")?);
+                bsse_client::recover(self.pipe, &database.trust, &key, &credentials(arguments)?)?;
+            }
             "bsse_create_keyring" => {
                 let recovery_key = bsse_client::create_keyring(
                     self.pipe,
@@ -95,7 +108,13 @@ impl Connection<'_> {
                 self.log_in(Login::Own(Arc::clone(&session)), local)?;
                 return Ok(database.logins.issue(self.role, &session));
             }
-            "bsse_logout" => {
+            "bsse_logout" | "bsse_drop_keyring" => {
+                // With another name the call fails, and must leave the server no command.
+                if let Some(name) = arguments.optional("keyring")?
+                    && name == self.session()?.keyring()
+                {
+                    self.session()?.authorize(self.pipe, Command::DropKeyring)?;
+                }
                 self.forward(&schema, arguments)?;
                 if let Some(session) = self.scope.session() {
                     database.logins.revoke(session);
@@ -180,6 +199,14 @@ impl Connection<'_> {
     fn session(&self) -> Result<Arc<Session>, Failure> {
         self.scope.session().cloned().ok_or_else(not_logged_in)
     }
+}
+
+/// No such text is empty, so that stands for NULL.
+fn returns_text(call: &Call) -> bool {
+    matches!(
+        call.function,
+        "bsse_create_keyring" | "bsse_login" | "bsse_revoke_member" | "bsse_distrust_ca"
+    )
 }
 
 fn shown(calls: &[Call]) -> impl Iterator<Item = &Call> {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use bsse_client::Session;
+use bsse_client::{Pin, Session};
 use bsse_rewrite::Catalog;
 
 #[derive(Clone, Default)]
@@ -24,6 +24,8 @@ pub struct State {
     pub login: Login,
     /// A login that ends with the transaction.
     pub local_login: Option<Login>,
+    /// Versions of keyrings, to be pinned if the transaction commits.
+    pub seen: Vec<Pin>,
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bsse_client::Pin;
 use bsse_rewrite::{Action, Copy, Statement, Transaction};
 use bsse_wire::{Code, Failure};
 
@@ -68,6 +69,10 @@ impl Connection<'_> {
         }
         if *action == Action::Transaction(Transaction::Commit) {
             self.pipe.settle()?;
+            // A prepared transaction may yet be rolled back, by any connection.
+            if statement.is_some_and(|it| it.text.to_ascii_lowercase().contains("prepare")) {
+                self.scope.now.seen.clear();
+            }
         }
         let was_aborted = self.pipe.failed;
         self.pipe.send(execute, Expect::Rows(opened), Audience::Both);
@@ -93,6 +98,8 @@ impl Connection<'_> {
         self.settings_in_doubt |= std::mem::take(&mut self.settings_changed);
         let base = self.scope.end(committed);
         self.pipe.codec.session = self.scope.session().cloned();
+        let pinned = self.scope.now.seen.drain(..).try_for_each(Pin::keep);
+        pinned.map_err(|failure| self.pipe.fatal(failure))?;
         match base {
             Some(base) if !Arc::ptr_eq(&base, &self.scope.now.catalog) => {
                 let shared = self.database.pins.commit(&base, &self.scope.now.catalog);

@@ -184,7 +184,7 @@ fn signature(name: &str) -> Option<Function> {
         "bsse_plain_query" => ("query", Some(Type::QUERY), ""),
         "bsse_vault" => ("name request", Some(Type::of(Kind::Jsonb)), ""),
         "bsse_status" => ("", None, "worker_version attestation keyring member channel"),
-        "bsse_members" => ("", None, ""),
+        "bsse_members" => ("", None, "member access login"),
         "bsse_merge" | "bsse_checkpoint" => ("source", None, ""),
         "bsse_verify" => ("source checkpoint", None, ""),
         _ => return None,

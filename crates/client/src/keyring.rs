@@ -1,0 +1,142 @@
+//! Managing a keyring: what `bsse_add_member` and its like do, with the secrets sealed.
+
+use bsse_crypto::{Holder, Zeroizing};
+use bsse_wire::{
+    CertificateProof,
+    channel::{Address, Call, KeyringVersion, Outcome},
+};
+
+use crate::{
+    Amendment, Code, Credentials, Error, MemberInfo, Relay, Secret, Session, Trust,
+    channel::Channel,
+};
+
+/// Who logs in, and with what.
+#[derive(Clone)]
+pub enum Applicant {
+    /// A member with a password.
+    Password(Credentials),
+    /// Someone with a certificate from a CA that the keyring trusts. Its common name is theirs.
+    Certificate {
+        /// The keyring's name.
+        keyring: String,
+        /// The certificate and its key.
+        holder: Holder,
+    },
+}
+
+/// Creates a keyring that refuses direct logins for good, pins it, and returns its recovery key.
+pub fn create_keyring(
+    relay: &mut impl Relay,
+    trust: &Trust,
+    owner: &Credentials,
+) -> Result<Zeroizing<String>, Error> {
+    let channel = Channel::open(relay, &trust.anchor()?)?;
+    let (call, seen) = (Call::CreateKeyring(owner.clone()), trust.before_change(&owner.keyring)?);
+    let outcome = channel.call(relay, channel.address(&owner.keyring), &call)?;
+    conclude(relay, trust, &owner.keyring, seen, outcome)?.ok_or_else(Error::unexpected_message)
+}
+
+/// Makes `owner` an owner of their keyring, with that password, on the word of its recovery key.
+pub fn recover(
+    relay: &mut impl Relay,
+    trust: &Trust,
+    recovery_key: &Secret,
+    owner: &Credentials,
+) -> Result<(), Error> {
+    let channel = Channel::open(relay, &trust.anchor()?)?;
+    let seen = trust.before_change(&owner.keyring)?;
+    let (recovery_key, to) = (recovery_key.clone(), channel.recovery_address(&owner.keyring));
+    let call = Call::Recover { recovery_key, owner: owner.clone(), seen: seen.clone() };
+    let outcome = channel.call(relay, to, &call)?;
+    conclude(relay, trust, &owner.keyring, seen, outcome).map(drop)
+}
+
+impl Session {
+    /// Changes the keyring's members or keys. Returns the new recovery key, if that makes one.
+    pub fn amend(
+        &self,
+        relay: &mut impl Relay,
+        amendment: Amendment,
+    ) -> Result<Option<Zeroizing<String>>, Error> {
+        self.change_keyring(relay, &Call::Amend(amendment))
+    }
+
+    /// The members and the trusted CAs, on the worker's word.
+    pub fn members(&self, relay: &mut impl Relay) -> Result<Vec<MemberInfo>, Error> {
+        match self.channel.call(relay, Address::Session(self.token), &Call::Members)? {
+            Outcome::Members(members) => Ok(members),
+            _ => Err(Error::unexpected_message()),
+        }
+    }
+
+    /// Makes a call that may change the keyring's record, which must hold all that is pinned.
+    pub(crate) fn change_keyring(
+        &self,
+        relay: &mut impl Relay,
+        call: &Call,
+    ) -> Result<Option<Zeroizing<String>>, Error> {
+        let seen = self.trust().before_change(self.keyring())?;
+        let to = Address::Amendment { token: self.token, seen: seen.clone() };
+        let outcome = self.channel.call(relay, to, call)?;
+        conclude(relay, self.trust(), self.keyring(), seen, outcome)
+    }
+}
+
+impl Applicant {
+    /// The name of the keyring that they log in to.
+    pub fn keyring(&self) -> &str {
+        match self {
+            Self::Password(Credentials { keyring, .. }) | Self::Certificate { keyring, .. } => {
+                keyring
+            }
+        }
+    }
+
+    pub(crate) fn login_call(
+        &self,
+        channel: &Channel,
+        seen: Vec<KeyringVersion>,
+    ) -> Result<Call, Error> {
+        let (keyring, holder) = match self {
+            Self::Password(who) => return Ok(Call::Login { credentials: who.clone(), seen }),
+            Self::Certificate { keyring, holder } => (keyring.clone(), holder),
+        };
+        let signature = holder.sign(&channel.challenge(&keyring)).ok_or_else(|| {
+            Error::new(Code::INVALID_PARAMETER_VALUE, "the certificate's key cannot sign")
+        })?;
+        let chain = holder.chain().map(Into::into).collect();
+        let proof = CertificateProof { chain, signature: signature.into() };
+        Ok(Call::CertificateLogin { keyring, proof, seen })
+    }
+}
+
+impl From<&Credentials> for Applicant {
+    fn from(credentials: &Credentials) -> Self {
+        Self::Password(credentials.clone())
+    }
+}
+
+impl From<&Applicant> for Applicant {
+    fn from(applicant: &Self) -> Self {
+        applicant.clone()
+    }
+}
+
+/// Pins the version that a change made, and returns its recovery key if that is new.
+fn conclude(
+    relay: &mut impl Relay,
+    trust: &Trust,
+    keyring: &str,
+    seen: Vec<KeyringVersion>,
+    outcome: Outcome,
+) -> Result<Option<Zeroizing<String>>, Error> {
+    match outcome {
+        Outcome::Done => Ok(None),
+        Outcome::Amended { version, recovery_key } => {
+            relay.pin(trust.pin(keyring, seen, version))?;
+            Ok(recovery_key.map(|key| String::from_utf8_lossy(&key.0).into_owned().into()))
+        }
+        _ => Err(Error::unexpected_message()),
+    }
+}

@@ -1,0 +1,44 @@
+//! What each member may have the worker do, on direct and sealed connections alike.
+//!
+//! No match here has a default, so a new request does not compile until it has a rule.
+
+use bsse_wire::{
+    Access::{self, Owner, Reader, Writer},
+    Amendment, ColumnChange, Operation,
+    command::Command,
+};
+
+pub fn for_operation(operation: &Operation) -> Access {
+    match operation {
+        Operation::Describe | Operation::Members => Reader,
+        Operation::Open(_) | Operation::Print(_) | Operation::Tag { .. } => Reader,
+        Operation::Compare(..) | Operation::Order(_) | Operation::Hash(_) => Reader,
+        Operation::Fold(_) => Reader,
+        Operation::Search(_) | Operation::Count(_) | Operation::Headline(_) => Reader,
+        Operation::Reseal(_) | Operation::Write(_) | Operation::Merge { .. } => Writer,
+        Operation::ChangeColumn { change, .. } => match change {
+            ColumnChange::Index | ColumnChange::Unindex => Writer,
+            ColumnChange::Allow(_) => Owner,
+        },
+        Operation::Amend(amendment) => for_amendment(amendment),
+        Operation::DropKeyring => Owner,
+    }
+}
+
+pub fn for_command(command: &Command) -> Access {
+    match command {
+        Command::Headline(_) => Reader,
+        Command::CreateSearchIndex(_) | Command::Reindex => Writer,
+        Command::CreateBlindIndex { .. } | Command::DropBlindIndex { .. } => Writer,
+        Command::Allow { .. } | Command::DropKeyring => Owner,
+    }
+}
+
+pub fn for_amendment(amendment: &Amendment) -> Access {
+    match amendment {
+        Amendment::ChangePassword { .. } => Reader,
+        Amendment::AddMember { .. } | Amendment::RevokeMember { .. } => Owner,
+        Amendment::TrustCa { .. } | Amendment::DistrustCa { .. } => Owner,
+        Amendment::RotateKeys => Owner,
+    }
+}
