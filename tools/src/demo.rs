@@ -60,7 +60,7 @@ pub fn run() -> Result<()> {
 }
 
 fn load_and_index(sql: &mut Session, sheet: &Sheet) -> Result<()> {
-    println!("   Integers and ISO 8601 times become filters; all else is searched as text.");
+    println!("   Integers and dates become filters; all else is searched as text.");
     for note in &sheet.notes {
         println!("   {note}");
     }

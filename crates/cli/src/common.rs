@@ -77,12 +77,16 @@ impl Common {
         Ok(Trust::open(self.trust_path()?, database))
     }
 
+    pub fn names_member(&self) -> bool {
+        self.keyring.is_some() || self.member.is_some() || self.cert.is_some()
+    }
+
     /// `None` if nobody is named.
     pub fn applicant(&self) -> Result<Option<Applicant>> {
         let Some(chain) = &self.cert else {
             ensure!(self.cert_key.is_none(), "--cert-key needs --cert");
-            let is_named = self.keyring.is_some() || self.member.is_some();
-            return is_named
+            return self
+                .names_member()
                 .then(|| self.credentials(Prompt::Once).map(Applicant::Password))
                 .transpose();
         };
@@ -148,6 +152,11 @@ pub fn read_text(file: &Path) -> Result<Zeroizing<String>> {
     let text =
         fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     Ok(text.into())
+}
+
+/// A name as SQL takes it, whatever it holds.
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 /// Text from the server or a row, on one line and with nothing for a terminal to obey.

@@ -1,7 +1,10 @@
 //! `bsse`: the command line of the trusted side. Every connection that it makes is sealed.
 
 mod common;
+mod doctor;
+mod import;
 mod keyring;
+mod manuals;
 mod proxy;
 mod search;
 mod trust;
@@ -9,7 +12,7 @@ mod trust;
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::common::{Common, printable};
 
@@ -37,6 +40,13 @@ enum Command {
     Keyring(keyring::Command),
     /// Let unmodified PostgreSQL clients use encrypted columns, sealed
     Proxy(proxy::Arguments),
+    /// Load CSV, TSV, JSON Lines or mail into a table, sealed
+    Import(Box<import::Arguments>),
+    /// Check the installation, and say how to mend what is wrong
+    Doctor,
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Arguments),
     /// Search a table, and print the best matches
     Search(search::Arguments),
 }
@@ -48,6 +58,9 @@ fn main() -> ExitCode {
         Command::Provision(arguments) => arguments.run(&common),
         Command::Keyring(command) => command.run(&common),
         Command::Proxy(arguments) => arguments.run(&common),
+        Command::Import(arguments) => arguments.run(&common),
+        Command::Doctor => doctor::run(&common),
+        Command::Manuals(arguments) => arguments.run(Arguments::command()),
         Command::Search(arguments) => arguments.run(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -49,6 +49,11 @@ pub fn offered_key(relay: &mut impl Relay) -> Result<WorkerKey, Error> {
     Handshake::run(relay, false)?.identity.ok_or_else(|| forged(Forged))
 }
 
+/// Checks that the worker is one that `anchor` accepts, as a login does first.
+pub fn check_worker(relay: &mut impl Relay, anchor: &Anchor) -> Result<(), Error> {
+    Channel::open(relay, anchor).map(drop)
+}
+
 /// A channel to a worker that the client trusts.
 pub struct Channel {
     id: Id,

@@ -44,7 +44,7 @@ pub use bsse_wire::{
     command::{Command, HeadlineOptions, IndexShape},
     value::{ColumnLabel, Intent},
 };
-pub use channel::{JOIN_SQL, RELAY_SQL, Relay, offered_key};
+pub use channel::{JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
 pub use column::{COLUMNS_SQL, Column};
 pub use keyring::{Applicant, create_keyring, recover};
 pub use postgres;

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use bsse_client::server_error;
 use bsse_rewrite::Catalog;
 use bsse_wire::{Code, Failure};
+use postgres::SimpleQueryMessage;
 
 use crate::lock;
 use crate::types::Types;
@@ -59,6 +61,23 @@ impl Pins {
         forgotten.map(drop)
     }
 
+    /// Learns what is new, for a command with a connection of its own, outside any transaction.
+    pub fn refresh(&self, sql: &mut postgres::Client) -> Result<Arc<Catalog>, Failure> {
+        let row = |message: &SimpleQueryMessage| {
+            let SimpleQueryMessage::Row(row) = message else { return None };
+            Some((0..row.len()).filter_map(|i| Some(row.try_get(i).ok()??.to_owned())).collect())
+        };
+        loop {
+            let (base, asked) = (self.update(Catalog::clone)?, Instant::now());
+            let messages = sql.simple_query(Catalog::QUERY).map_err(server_error)?;
+            let rows: Vec<_> = messages.iter().filter_map(row).collect();
+            let server = Catalog::from_rows(&rows).map_err(|_| Failure::unexpected_message())?;
+            if self.learn(&base, &server, Types::default(), asked)? {
+                return Ok(self.current().0);
+            }
+        }
+    }
+
     pub(crate) fn current(&self) -> (Arc<Catalog>, Arc<Types>) {
         let state = lock(&self.state);
         (Arc::clone(&state.catalog), Arc::clone(&state.types))
@@ -93,7 +112,7 @@ impl Pins {
     }
 
     /// Takes in a committed transaction that turned `base` into `changed`.
-    pub(crate) fn commit(&self, base: &Catalog, changed: &Catalog) -> Result<(), Failure> {
+    pub fn commit(&self, base: &Catalog, changed: &Catalog) -> Result<(), Failure> {
         self.update(|pinned| changed.rebase(base, pinned))?;
         lock(&self.state).fresh_until = None;
         Ok(())
@@ -106,7 +125,7 @@ impl Pins {
     ) -> Result<Arc<Catalog>, Failure> {
         let mut state = lock(&self.state);
         self.rewrite(&mut state, change).map_err(|error| {
-            let message = format!("bsse proxy cannot keep {}: {error}", self.path.display());
+            let message = format!("cannot keep {}: {error}", self.path.display());
             Failure::new(Code::CONFIG_FILE_ERROR, message)
         })?;
         Ok(Arc::clone(&state.catalog))

@@ -1,5 +1,6 @@
 //! What the client knows about the database: every relation's columns, and all that is protected.
 
+mod layout;
 mod pin;
 mod read;
 
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::ColumnName;
 use crate::refusal::{AMBIGUOUS_TABLE, Refusal, Result};
+
+pub use layout::{Field, Layout};
 
 /// The relations, types and functions of one database.
 ///

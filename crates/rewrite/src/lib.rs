@@ -29,7 +29,7 @@ mod source;
 mod tree;
 
 pub use action::{Action, Argument, Call, Copy, Format, Prepared, Transaction};
-pub use catalog::{Catalog, Table};
+pub use catalog::{Catalog, Field, Layout, Table};
 pub use message::{Context, analyse};
 pub use plan::{
     ColumnName, Intent, Literal, Origin, Parameter, Plan, Slot, Statement, standard_pattern,

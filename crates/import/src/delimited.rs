@@ -1,0 +1,145 @@
+//! CSV and TSV: which separator, which line is the header, and which rows fit it.
+
+mod records;
+
+use std::iter;
+
+use crate::input::Peeked;
+use crate::{Cell, Error, Options, Place, Result, Row, Rows, column};
+use records::{Record, Records};
+
+/// How many records decide on the separator and the header.
+const FIRST: usize = 100;
+
+pub fn read(
+    text: Peeked,
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<(Vec<String>, Rows)> {
+    let separator = options.separator.unwrap_or_else(|| separator(&text.head, options));
+    let first = first_records(&text.head, separator, options);
+    let mut records = Records::new(text.whole(), separator, options);
+    let (titles, header) = if options.columns.is_empty() {
+        let line = options.header_line.unwrap_or_else(|| header_line(&first));
+        let header = header(&mut records, line, options)?;
+        if options.header_line.is_none() && first.first().is_some_and(|top| top.line < line) {
+            notes.push(format!("Took line {line} as the header; see --header-line."));
+        }
+        // Separators that end the header make no columns, unless rows fill those.
+        let rows = first.iter().filter(|row| row.line > line).map(Record::used_width);
+        let width = rows.chain([header.used_width()]).max().unwrap_or_default();
+        let titles = header.fields.iter().take(width).map(|title| title.trim().to_owned());
+        (titles.collect(), Some(header))
+    } else {
+        (options.columns.clone(), None)
+    };
+    let shape = Shape {
+        width: titles.len(),
+        needed: header.as_ref().map_or(titles.len(), Record::used_width),
+        is_padded: header.as_ref().is_some_and(|header| {
+            header.fields.iter().any(|title| title.trim() != title && !title.trim().is_empty())
+        }),
+        options: options.clone(),
+    };
+    // Files that were joined repeat their header.
+    let header = header.map(|header| header.fields).filter(|titles| titles.len() > 1);
+    let rows = records
+        .filter(move |record| !record.as_ref().is_ok_and(|r| Some(&r.fields) == header.as_ref()))
+        .map(move |record| shape.row(record?));
+    Ok((titles, Box::new(rows)))
+}
+
+/// What the header says about each row.
+struct Shape {
+    width: usize,
+    /// The width without the empty titles that trailing separators make.
+    needed: usize,
+    /// Whether there are spaces around separators, which are then no part of the values.
+    is_padded: bool,
+    options: Options,
+}
+
+impl Shape {
+    fn row(&self, record: Record) -> Result<Row> {
+        let place = Place::Line(record.line);
+        let misfit = if record.used_width() > self.width {
+            Some("put quotes around a field that holds the separator, or see --separator")
+        } else if record.fields.len() < self.needed && !self.options.short_rows {
+            Some("if it is the last ones that are left out, pass --short-rows")
+        } else {
+            None
+        };
+        if let Some(advice) = misfit {
+            let (found, wanted) = (record.fields.len(), self.width);
+            let cause = format!("the number of fields is {found}, not {wanted}; {advice}");
+            return Err(Error::Row(place, cause));
+        }
+        let cell = |field: String| {
+            let bare = field.trim();
+            let is_null = bare.is_empty() || self.options.nulls.iter().any(|null| null == bare);
+            (!is_null)
+                .then(|| Cell::Written(if self.is_padded { bare.into() } else { field.clone() }))
+        };
+        let cells = record.fields.into_iter().map(cell).chain(iter::repeat_with(|| None));
+        Ok(Row { place, cells: cells.take(self.width).collect() })
+    }
+}
+
+/// A header becomes the names of a new table's columns, which the server sees. So a line that looks
+/// like values is not taken for one unasked.
+fn header(
+    records: &mut impl Iterator<Item = Result<Record>>,
+    line: u64,
+    options: &Options,
+) -> Result<Record> {
+    let is_above = |record: &Result<Record>| record.as_ref().is_ok_and(|r| r.line < line);
+    let header = records.find(|record| !is_above(record));
+    let header = header.ok_or(Error::File("it has no header line"))??;
+    let is_value = |title: &String| title.contains('@') || column::is_number_or_date(title);
+    if options.header_line.is_none() && header.fields.iter().any(is_value) {
+        let cause = format!(
+            "it seems to hold values, not the columns' names; give those with --columns, or pass \
+             --header-line {}",
+            header.line
+        );
+        return Err(Error::Doubt(Place::Line(header.line), cause));
+    }
+    Ok(header)
+}
+
+/// Passes over titles and remarks, which fill few of the cells that rows have.
+fn header_line(first: &[Record]) -> u64 {
+    let width = usual_width(first).1;
+    let widest = first.iter().map(Record::filled).max().unwrap_or_default().min(width);
+    let is_remark =
+        |record: &Record| record.fields[0].starts_with("# ") && record.filled() < widest;
+    let header = first.iter().find(|record| 2 * record.filled() > widest && !is_remark(record));
+    header.map_or(1, |header| header.line)
+}
+
+/// The separator that splits the most lines alike, provided that it splits most of them.
+fn separator(head: &[u8], options: &Options) -> u8 {
+    if let [b's', b'e', b'p', b'=', declared, b'\r' | b'\n', ..] = *head {
+        return declared;
+    }
+    let fit = |&separator: &u8| {
+        let records = first_records(head, separator, options);
+        let splits = records.iter().filter(|record| record.fields.len() > 1).count();
+        let (count, width) = usual_width(&records);
+        (width > 1 && 2 * splits >= records.len()).then_some(((count, width), separator))
+    };
+    // Of equals the last wins. Commas are the likeliest to be within values.
+    let best = b",|;\t".iter().filter_map(fit).max_by_key(|fit| fit.0);
+    best.map_or(b',', |(_, separator)| separator)
+}
+
+/// How many records have the commonest width, and that width.
+fn usual_width(records: &[Record]) -> (usize, usize) {
+    let widths = || records.iter().map(|record| record.fields.len());
+    let counted = widths().map(|width| (widths().filter(|&other| other == width).count(), width));
+    counted.max().unwrap_or_default()
+}
+
+fn first_records(head: &[u8], separator: u8, options: &Options) -> Vec<Record> {
+    Records::new(head, separator, options).take(FIRST).flatten().collect()
+}
