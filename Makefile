@@ -53,6 +53,10 @@ bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
 	@$(TOOLS) traffic
 
+.PHONY: bench-tenants
+bench-tenants: tools-$(PROFILE) ## One tenant among many, beside the same rows alone (TENANTS, ROWS, ROUNDS)
+	@$(TOOLS) tenants
+
 test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 
 cargo-test: build

@@ -14,6 +14,7 @@ pub fn for_operation(operation: &Operation) -> Access {
         Operation::Open(_) | Operation::Print(_) | Operation::Tag { .. } => Reader,
         Operation::Compare(..) | Operation::Order(_) | Operation::Hash(_) => Reader,
         Operation::Fold(_) => Reader,
+        Operation::Epochs | Operation::Renew(_) => Reader,
         Operation::Search(_) | Operation::Count(_) | Operation::Headline(_) => Reader,
         Operation::Reseal(_) | Operation::Write(_) | Operation::Merge { .. } => Writer,
         Operation::ChangeColumn { change, .. } => match change {

@@ -148,7 +148,7 @@ fn later_call(
     let sealed = context.sealed().ok_or_else(Failure::unexpected_message)?;
     let call = sealed.accept(envelope)?;
     seen.iter().try_for_each(|seen| context.keyring.require_at_least(*seen))?;
-    let (outcome, record) = match call {
+    let (mut outcome, record) = match call {
         Call::Authorize(command) => {
             authorize(worker, &context, sealed, command)?.map_or((Outcome::Done, None), amended)
         }
@@ -159,6 +159,11 @@ fn later_call(
         Call::Members => (Outcome::Members(context.keyring.members(worker.key.get()?)?), None),
         _ => return Err(Failure::unexpected_message()),
     };
+    if let (Outcome::Amended { grant, .. }, Some((_, record))) = (&mut outcome, &record) {
+        // A member who has revoked themselves gets none.
+        let next = Keyring::open_record(worker.key.get()?, record, context.session.identity());
+        *grant = next.ok().and_then(|next| context.session.grant(&next));
+    }
     Ok(Reply::Relayed { message: sealed.answer(envelope, &outcome), record })
 }
 
@@ -198,7 +203,7 @@ fn authorize(
 /// What the client is told of a change, and what the backend stores.
 fn amended(next: Next) -> (Outcome, Option<(Id, Bytes)>) {
     let Next { version, record, recovery_key, .. } = next;
-    (Outcome::Amended { version, recovery_key }, Some((version.id, record.into())))
+    (Outcome::Amended { version, recovery_key, grant: None }, Some((version.id, record.into())))
 }
 
 impl Channels {

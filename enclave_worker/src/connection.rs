@@ -8,7 +8,7 @@ use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value:
 use crate::{
     access, aggregate,
     channel::{self, Carrier},
-    column, compare,
+    column, compare, epoch,
     keyring::Channel,
     leave, members,
     peer::{Peer, Stream},
@@ -121,6 +121,8 @@ fn operate(
             column::change(worker, context, column, change)
         }
         Operation::Reseal(values) => column::reseal(context, &values),
+        Operation::Renew(values) => epoch::renew(&context.keyring, &values),
+        Operation::Epochs => Ok(Reply::Epochs(context.keyring.epoch_ids())),
         Operation::Tag { column, probe } => column::tag(context, column, &probe),
         Operation::Compare(test, pair) => compare::test(context, test, &pair),
         Operation::Order(pair) => compare::order(context, &pair),

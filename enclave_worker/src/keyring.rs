@@ -135,6 +135,11 @@ impl Keyring {
         (*id, key)
     }
 
+    /// Oldest first.
+    pub fn epoch_ids(&self) -> Vec<EpochId> {
+        self.epochs.iter().map(|epoch| epoch.0).collect()
+    }
+
     pub fn epoch(&self, id: EpochId) -> Option<&Key> {
         self.epochs.iter().rev().find(|epoch| epoch.0 == id).map(|epoch| &epoch.1)
     }

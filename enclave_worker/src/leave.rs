@@ -38,6 +38,8 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
         Operation::Amend(_) => Err(no_command("change the keyring's members or keys")),
         // It asks `drop_command`.
         Operation::DropKeyring => Ok(()),
+        // Epochs' ids are in every header, and a renewed value has the standing that it had.
+        Operation::Epochs | Operation::Renew(_) => Ok(()),
         Operation::Open(_) => Err(refusal("a sealed session shows the server no plaintext")),
         Operation::Compare(test, pair) => compare(context, *test, pair),
         Operation::Order(pair) => compare(context, Test::Less, pair),

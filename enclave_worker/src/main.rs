@@ -9,6 +9,7 @@ mod channel;
 mod column;
 mod compare;
 mod connection;
+mod epoch;
 mod keyring;
 mod leave;
 mod listener;

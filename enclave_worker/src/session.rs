@@ -13,8 +13,9 @@ use std::{
 
 use bsse_crypto::{Key, Purpose, random, same, sha256};
 use bsse_wire::{
-    Code, EpochId, Failure, Id, SessionInfo, Token,
+    Bytes, Code, EpochId, Failure, Id, SessionInfo, Token,
     channel::Keys,
+    grant::Grant,
     value::{Content, Header, Intent, Scope, Value},
 };
 use parking_lot::{Mutex, RwLock};
@@ -29,7 +30,7 @@ use crate::{
 const MAX_SESSIONS: usize = 100_000;
 
 /// How many versions of its keyring a session keeps open. Transactions see different ones while
-/// a change to the keyring is uncommitted.
+/// a change to the keyring is uncommitted. One whose version has been closed presents it again.
 const OPEN_VERSIONS: usize = 4;
 
 /// The live sessions, by keyring.
@@ -161,9 +162,16 @@ impl Session {
 
     /// Makes a new session a sealed one. Also returns what its client, and no one else, is told.
     pub fn seal(self, keys: Keys, keyring: &Keyring) -> (Self, SessionInfo) {
-        let (epoch, key) = keyring.sealing_key(&Scope::Session { salt: self.salt });
-        let info = self.describe(keyring, epoch, Some(&key));
-        (Self { sealed: Some(Sealed::new(keys, keyring.version(), (epoch, key))), ..self }, info)
+        // It is not sealed yet, so this has the key.
+        let info = self.describe(keyring);
+        (Self { sealed: Some(Sealed::new(keys, keyring.version())), ..self }, info)
+    }
+
+    /// The key of the newest epoch, for a sealed client that did not get it at login.
+    pub fn grant(&self, keyring: &Keyring) -> Option<Bytes> {
+        let version = keyring.version();
+        let sealed = self.sealed.as_ref().filter(|sealed| sealed.since.epoch != version.epoch)?;
+        Some(Grant { version, key: self.client_key(keyring).1 }.seal(&sealed.keys).into())
     }
 
     pub fn salt(&self) -> Id {
@@ -188,16 +196,23 @@ impl Session {
         };
         if let Some(sealed) = &self.sealed {
             keyring.require_at_least(sealed.since)?;
-            keyring.epoch(sealed.values.0).ok_or_else(Failure::session_ended)?;
         }
         versions.insert(0, Arc::clone(&keyring));
         versions.truncate(OPEN_VERSIONS);
         Ok(keyring)
     }
 
-    fn describe(&self, keyring: &Keyring, epoch: EpochId, key: Option<&Key>) -> SessionInfo {
+    /// Always that of the newest epoch. Sealing a result under an older one would let a server have
+    /// new data printed for a revoked member to read.
+    fn client_key(&self, keyring: &Keyring) -> (EpochId, Key) {
+        keyring.sealing_key(&Scope::Session { salt: self.salt })
+    }
+
+    fn describe(&self, keyring: &Keyring) -> SessionInfo {
+        let ((epoch, key), grant) = (self.client_key(keyring), self.grant(keyring));
+        let key = self.sealed.is_none().then(|| (&key).into());
         let (keyring, member) = (keyring.name().to_owned(), self.identity.name.clone());
-        SessionInfo { keyring, member, epoch, salt: self.salt, key: key.map(Into::into) }
+        SessionInfo { keyring, member, epoch, salt: self.salt, key, grant }
     }
 
     fn is_live(&self) -> bool {
@@ -213,8 +228,7 @@ impl Context {
 
     /// What a backend is told. It gets the key only if it is the session's client.
     pub fn describe(&self) -> SessionInfo {
-        let (epoch, key) = self.client_key();
-        self.session.describe(&self.keyring, epoch, self.sealed().is_none().then_some(&key))
+        self.session.describe(&self.keyring)
     }
 
     /// Seals results under the session's key, so that its client opens them at no round trip.
@@ -248,20 +262,12 @@ impl Context {
     }
 
     fn client_header(&self, content: Content, intent: Intent) -> (Header<'static>, Key) {
-        let (salt, (epoch, key)) = (self.session.salt, self.client_key());
+        let (salt, (epoch, key)) = (self.session.salt, self.session.client_key(&self.keyring));
         let scope = match self.sealed() {
             Some(_) => Scope::Sealed { salt, intent },
             None => Scope::Session { salt },
         };
         (Header { content, keyring: self.keyring.id(), epoch, scope }, key)
-    }
-
-    /// A backend asks for the key in each transaction. A sealed client gets it once.
-    fn client_key(&self) -> (EpochId, Key) {
-        match self.sealed() {
-            Some(sealed) => sealed.values.clone(),
-            None => self.keyring.sealing_key(&Scope::Session { salt: self.session.salt }),
-        }
     }
 }
 

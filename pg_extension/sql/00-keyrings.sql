@@ -97,6 +97,13 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'drop_keyring_wrapper';
 CREATE FUNCTION bsse.relay(message bytea) RETURNS bytea
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'relay_wrapper';
 
+-- The key of the newest epoch, sealed for the client of a sealed session that began before it.
+CREATE FUNCTION bsse.newest_grant() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'newest_grant_wrapper';
+
+CREATE FUNCTION bsse_keyring_id() RETURNS uuid
+LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'keyring_id_wrapper';
+
 CREATE FUNCTION bsse_status()
 RETURNS TABLE (worker_version text, attestation text, keyring text, member text, channel text)
 LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'status_wrapper';

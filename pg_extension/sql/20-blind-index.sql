@@ -130,11 +130,12 @@ RETURNS void LANGUAGE sql
 BEGIN ATOMIC
     DELETE FROM bsse.column_parts WHERE source = target AND stem <> left(id, 30)
         AND stem NOT IN (SELECT left(i.id, 30) FROM bsse.column_indexes i WHERE i.source = target);
-    UPDATE bsse.column_parts SET unbuilt = false WHERE (source, stem) = (target, left(id, 30));
+    UPDATE bsse.column_parts SET unbuilt = false WHERE (source, stem) = (target, left(id, 30))
+        AND unbuilt AND keyring <> ALL (lacking);
     INSERT INTO bsse.column_parts AS p (source, stem, keyring, unbuilt)
     SELECT target, left(id, 30), keyring, keyring = ANY (lacking)
     FROM (SELECT DISTINCT unnest(lacking || own)) keyrings (keyring)
-    ON CONFLICT (source, stem, keyring) DO UPDATE SET unbuilt = excluded.unbuilt;
+    ON CONFLICT (source, stem, keyring) DO UPDATE SET unbuilt = true WHERE excluded.unbuilt AND NOT p.unbuilt;
     UPDATE bsse.column_parts SET reveal = allowed
     WHERE (source, stem, keyring) = (target, left(id, 30), own) AND allowed IS NOT NULL;
 END;

@@ -6,6 +6,7 @@ use bsse_wire::{Code, Credentials, Failure, Id, Operation, Reply, Request, Secre
 use pgrx::{Uuid, name, pg_extern, prelude::TableIterator};
 
 use crate::{
+    epoch,
     pg::{
         call::{Call, Dynamic},
         error::{OrRaise, raise, required},
@@ -79,6 +80,7 @@ pub fn lock_named(name: &str) -> Option<(Id, Vec<u8>)> {
 pub fn store(keyring: Id, record: &[u8]) {
     let sql = "UPDATE bsse.keyrings SET record = $2 WHERE id = $1";
     spi::execute(sql, &[&Uuid::from_bytes(keyring), &record]);
+    epoch::note_change();
     transaction::end_generation();
 }
 
@@ -138,6 +140,14 @@ fn logout() {
     }
     Session::forget();
     settings::set_session("", false);
+}
+
+/// Anyone can write a token that names a keyring, so the worker confirms it.
+#[pg_extern]
+fn keyring_id() -> Option<Uuid> {
+    let session = Session::current()?;
+    session.client().or_raise();
+    Some(Uuid::from_bytes(session.keyring()))
 }
 
 /// A session that has ended shows as none, since this is where one looks to find out.

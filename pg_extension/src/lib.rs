@@ -8,6 +8,7 @@
 mod aggregate;
 mod column;
 mod compare;
+mod epoch;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;

@@ -14,6 +14,7 @@ mod hashing;
 pub mod invalidation;
 pub mod lock;
 pub mod log;
+pub mod nested;
 pub mod opclass;
 pub mod operator;
 pub mod planner;

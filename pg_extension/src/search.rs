@@ -2,6 +2,7 @@
 
 mod batch;
 mod catalog;
+pub mod epochs;
 mod feed;
 mod key;
 mod manage;

@@ -2,12 +2,17 @@
 //! holds the session's key, seals input with it, and has the worker open all else. On a sealed one
 //! the client is elsewhere, and the backend gets neither that key nor any plaintext.
 
-use std::{cell::RefCell, rc::Rc};
+mod sealed;
+
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
 
 use bsse_crypto::{Key, Zeroizing};
 use bsse_wire::{
-    Answer, Code, EpochId, Failure, Id, Need, Operation, Presentation, Reply, Request, Token,
-    frame,
+    Answer, Bytes, Code, EpochId, Failure, Id, Need, Operation, Presentation, Reply, Request,
+    Token, frame,
     value::{Content, Header, Scope, Value},
 };
 
@@ -15,6 +20,8 @@ use crate::{
     keyring,
     pg::{
         error::{OrRaise, raise},
+        invalidation,
+        relation::Table,
         settings, transaction,
     },
     worker::{self, unexpected},
@@ -22,6 +29,8 @@ use crate::{
 
 thread_local! {
     static CLIENT: RefCell<Option<Rc<Client>>> = const { RefCell::new(None) };
+    /// The record that was last presented.
+    static RECORD: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A token. Whether its session lives, only the worker knows.
@@ -32,12 +41,19 @@ pub struct Session(Token);
 pub struct Client {
     token: Token,
     generation: u64,
+    /// As of [`invalidation::received`]. The epoch lasts beyond the generation, until this changes.
+    announcements: u64,
     pub keyring: String,
     pub member: String,
-    epoch: EpochId,
+    /// The newest.
+    pub epoch: EpochId,
     salt: Id,
     /// `None` if the session is sealed.
     key: Option<Key>,
+    /// That key, sealed for a client that logged in before the epoch began.
+    grant: Option<Vec<u8>>,
+    /// Whether that client has been sent a notice of it.
+    was_told: Cell<bool>,
 }
 
 impl Session {
@@ -73,19 +89,23 @@ impl Session {
     pub fn exchange(
         self,
         operation: Operation,
-        meet: impl FnMut(Need) -> Answer,
+        mut meet: impl FnMut(Need) -> Answer,
     ) -> Result<Reply, Failure> {
-        let now = Some((self.0, keyring::generation()));
         let mut request = Request::InSession { presented: None, operation };
-        let mut send = |stream: &mut _, last: &mut worker::Presented| {
-            if let Request::InSession { presented, .. } = &mut request
-                && std::mem::replace(last, now) != now
-            {
-                *presented = Some(self.presentation());
+        let mut has_only_read = true;
+        let outcome = self.send(&mut request, |need| {
+            has_only_read &= matches!(need, Need::Manifest(_) | Need::Batches(_) | Need::Blocks(_));
+            meet(need)
+        });
+        let may_repeat =
+            has_only_read && matches!(request, Request::InSession { presented: None, .. });
+        match outcome {
+            Err(failure) if may_repeat && self.has_presented_too_early(&failure) => {
+                invalidation::assume();
+                self.send(&mut request, meet)
             }
-            frame::write(stream, &request)
-        };
-        worker::exchange_with(&mut send, meet)
+            outcome => outcome,
+        }
     }
 
     /// The session's client, once the worker has confirmed the session in this transaction.
@@ -94,12 +114,16 @@ impl Session {
         if let Some(client) = self.last_client().filter(|client| client.generation == generation) {
             return Ok(client);
         }
+        let announcements = invalidation::received();
         let Reply::Session(info) = self.exchange(Operation::Describe, |_| unexpected())? else {
             unexpected()
         };
         let client = Rc::new(Client {
             token: self.0,
             generation,
+            announcements,
+            grant: info.grant.map(Bytes::into_vec),
+            was_told: Cell::new(false),
             key: info.key.map(|key| key.to_key().unwrap_or_else(|| unexpected())),
             keyring: info.keyring,
             member: info.member,
@@ -118,7 +142,9 @@ impl Session {
     pub fn seal(self, content: Content, plain: &[u8]) -> Vec<u8> {
         // A query is only ever sent to the worker, which checks the session then. Not asking now
         // makes a search one round trip.
-        let unconfirmed = self.last_client().filter(|_| content == Content::Query);
+        let unconfirmed = self.last_client().filter(|client| {
+            content == Content::Query && client.announcements == invalidation::received()
+        });
         let client = unconfirmed.unwrap_or_else(|| self.client().or_raise());
         settings::plans_depend_on_session();
         client
@@ -145,16 +171,19 @@ impl Session {
         }
     }
 
-    /// The value `bytes` as a sealed session's client can open it.
-    pub fn hand_over(self, bytes: &[u8]) -> Vec<u8> {
-        let own = self.client().or_raise().salt;
-        match Value::parse(bytes).or_raise().header.scope {
-            Scope::Sealed { salt, .. } if salt == own => bytes.to_vec(),
-            _ => match self.call(Operation::Print(bytes.to_vec().into())) {
-                Reply::Value(value) => value.into_vec(),
-                _ => unexpected(),
-            },
+    /// The same values, under the newest epoch.
+    pub fn renew(self, values: Vec<Bytes>) -> Vec<Bytes> {
+        let count = values.len();
+        match self.call(Operation::Renew(values)) {
+            Reply::Renewed(values) if values.len() == count => values,
+            _ => unexpected(),
         }
+    }
+
+    /// The keyring's epochs, oldest first.
+    pub fn epochs(self) -> Vec<EpochId> {
+        let Reply::Epochs(epochs) = self.call(Operation::Epochs) else { unexpected() };
+        epochs
     }
 
     /// Wipes this backend's copy of the session's key.
@@ -166,8 +195,35 @@ impl Session {
         CLIENT.with_borrow(Clone::clone).filter(|client| client.token == self.0)
     }
 
+    fn send(
+        self,
+        request: &mut Request,
+        meet: impl FnMut(Need) -> Answer,
+    ) -> Result<Reply, Failure> {
+        let now = Some((self.0, keyring::generation()));
+        let mut send = |stream: &mut _, last: &mut worker::Presented| {
+            if let Request::InSession { presented, .. } = request
+                && std::mem::replace(last, now) != now
+            {
+                *presented = Some(self.presentation());
+            }
+            frame::write(stream, request)
+        };
+        worker::exchange_with(&mut send, meet)
+    }
+
+    /// Whether presenting the record again may help. The worker keeps only a few versions open, and
+    /// rows under a new epoch can be seen a moment before the message that announces it.
+    fn has_presented_too_early(self, failure: &Failure) -> bool {
+        failure.code == Code::INVALID_AUTHORIZATION
+            || failure.code == Code::DATA_CORRUPTED
+                && keyring::record(self.keyring()) != Some(RECORD.with_borrow(Clone::clone))
+    }
+
     fn presentation(self) -> Presentation {
+        invalidation::reset_plans_with(Table::named("bsse.keyrings"));
         let record = keyring::record(self.keyring()).ok_or_else(Failure::session_ended).or_raise();
+        RECORD.set(record.clone());
         Presentation { token: self.0, role: transaction::session_role(), record: record.into() }
     }
 }

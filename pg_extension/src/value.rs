@@ -10,6 +10,7 @@ use bsse_crypto::Zeroizing;
 use bsse_value::Kind;
 use bsse_wire::{
     Code, Failure,
+    grant::Granted,
     value::{self, Content, QueryForm, Value},
 };
 use pgrx::pg_extern;
@@ -87,8 +88,9 @@ fn plain_query(text: &str) -> Vec<u8> {
 
 /// The value that a client means by `given`. If that is plaintext, `read` makes it canonical.
 fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) -> Vec<u8> {
-    let ciphertext =
-        value::from_text(given).or_else(|| Value::parse(given).is_ok().then(|| given.to_vec()));
+    let ciphertext = value::from_text(given)
+        .or_else(|| Value::parse(given).is_ok().then(|| given.to_vec()))
+        .or_else(|| Some(Granted::parse(given)?.value));
     match (Session::current(), ciphertext) {
         (Some(session), ciphertext) if session.is_sealed() => {
             let ciphertext = ciphertext.ok_or_else(plaintext_given).or_raise();
@@ -97,7 +99,7 @@ fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) ->
                 raise(Failure::other_keyring());
             }
             settings::plans_depend_on_session();
-            ciphertext
+            session.take_over(ciphertext)
         }
         (Some(session), None) => {
             let plain = Zeroizing::new(read(plain_kind(content)));

@@ -16,6 +16,8 @@ mod oracle;
 mod proxy;
 mod replication;
 mod rewriting;
+mod rotation;
 mod sandbox;
 mod sealed;
+mod tenants;
 mod value_semantics;

@@ -8,6 +8,7 @@ mod load;
 mod mail;
 mod report;
 mod sheet;
+mod tenants;
 mod traffic;
 
 use std::env;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     let result = match env::args().nth(1).as_deref() {
         Some("demo") => demo::run(),
         Some("bench") => bench::run(),
+        Some("tenants") => tenants::run(),
         Some("traffic") => traffic::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),
     };

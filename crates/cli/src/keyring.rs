@@ -49,6 +49,8 @@ pub enum Command {
     },
     /// Seal new data under a new key
     Rotate,
+    /// Move tables and their search indexes to the newest key, online
+    Reencrypt(crate::reencrypt::Arguments),
     /// Destroy the keyring's keys, and with them all its data
     Drop {
         /// Confirm that the data is to be lost for good
@@ -83,6 +85,7 @@ impl Command {
             Self::Password(new) => change_password(common, &new),
             Self::Recover { recovery_key_file } => recover(common, recovery_key_file.as_deref()),
             Self::Rotate => amend(common, || Ok(Amendment::RotateKeys)),
+            Self::Reencrypt(arguments) => arguments.run(common),
             Self::Drop { yes } => {
                 ensure!(yes, "dropping a keyring needs --yes");
                 drop_keyring(common)

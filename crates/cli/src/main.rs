@@ -6,6 +6,7 @@ mod import;
 mod keyring;
 mod manuals;
 mod proxy;
+mod reencrypt;
 mod search;
 mod trust;
 

@@ -12,6 +12,7 @@ use bsse_crypto::{Forged, KeyPair};
 use bsse_wire::{
     Code, Id,
     channel::{self, Address, Call, Hello, Keys, Outbound, Outcome, Transcript, Welcome, forged},
+    grant::Grant,
 };
 
 use crate::{Anchor, Error, Pin, WorkerKey};
@@ -23,6 +24,10 @@ pub const RELAY_SQL: &str = "SELECT bsse.relay($1)";
 /// Calling a function of the extension loads it, so that it has a say in the next statement's plan.
 pub const JOIN_SQL: &str =
     "SELECT pg_catalog.set_config('bsse.session', $1, $2) FROM bsse.session_keyring()";
+
+/// On a connection in a sealed session, returns the `text` for
+/// [`Session::take_grant`](crate::Session::take_grant), or NULL if no epoch has begun since the login.
+pub const GRANT_SQL: &str = "SELECT bsse.newest_grant()";
 
 /// Any way to have [`RELAY_SQL`] run. It learns nothing from the messages, and each may take
 /// another connection of the same role.
@@ -90,6 +95,10 @@ impl Channel {
 
     pub fn challenge(&self, keyring: &str) -> Vec<u8> {
         self.keys.challenge(keyring)
+    }
+
+    pub fn open_grant(&self, sealed: &[u8]) -> Result<Grant, Error> {
+        Grant::open(&self.keys, sealed)
     }
 
     pub fn call(&self, relay: &mut impl Relay, to: Address, call: &Call) -> Result<Outcome, Error> {

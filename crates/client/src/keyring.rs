@@ -34,7 +34,8 @@ pub fn create_keyring(
     let channel = Channel::open(relay, &trust.anchor()?)?;
     let (call, seen) = (Call::CreateKeyring(owner.clone()), trust.before_change(&owner.keyring)?);
     let outcome = channel.call(relay, channel.address(&owner.keyring), &call)?;
-    conclude(relay, trust, &owner.keyring, seen, outcome)?.ok_or_else(Error::unexpected_message)
+    conclude(relay, trust, &owner.keyring, seen, outcome, None)?
+        .ok_or_else(Error::unexpected_message)
 }
 
 /// Makes `owner` an owner of their keyring, with that password, on the word of its recovery key.
@@ -49,7 +50,7 @@ pub fn recover(
     let (recovery_key, to) = (recovery_key.clone(), channel.recovery_address(&owner.keyring));
     let call = Call::Recover { recovery_key, owner: owner.clone(), seen: seen.clone() };
     let outcome = channel.call(relay, to, &call)?;
-    conclude(relay, trust, &owner.keyring, seen, outcome).map(drop)
+    conclude(relay, trust, &owner.keyring, seen, outcome, None).map(drop)
 }
 
 impl Session {
@@ -79,7 +80,7 @@ impl Session {
         let seen = self.trust().before_change(self.keyring())?;
         let to = Address::Amendment { token: self.token, seen: seen.clone() };
         let outcome = self.channel.call(relay, to, call)?;
-        conclude(relay, self.trust(), self.keyring(), seen, outcome)
+        conclude(relay, self.trust(), self.keyring(), seen, outcome, Some(self))
     }
 }
 
@@ -130,11 +131,16 @@ fn conclude(
     keyring: &str,
     seen: Vec<KeyringVersion>,
     outcome: Outcome,
+    session: Option<&Session>,
 ) -> Result<Option<Zeroizing<String>>, Error> {
     match outcome {
         Outcome::Done => Ok(None),
-        Outcome::Amended { version, recovery_key } => {
-            relay.pin(trust.pin(keyring, seen, version))?;
+        Outcome::Amended { version, recovery_key, grant } => {
+            let mut pin = trust.pin(keyring, seen, version);
+            if let (Some(session), Some(grant)) = (session, grant) {
+                pin.mover = Some((session.epochs.clone(), session.channel.open_grant(&grant)?));
+            }
+            relay.pin(pin)?;
             Ok(recovery_key.map(|key| String::from_utf8_lossy(&key.0).into_owned().into()))
         }
         _ => Err(Error::unexpected_message()),

@@ -30,6 +30,7 @@
 
 mod channel;
 mod column;
+mod epochs;
 mod keyring;
 mod session;
 mod sql;
@@ -44,7 +45,7 @@ pub use bsse_wire::{
     command::{Command, HeadlineOptions, IndexShape},
     value::{ColumnLabel, Intent},
 };
-pub use channel::{JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
+pub use channel::{GRANT_SQL, JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
 pub use column::{COLUMNS_SQL, Column};
 pub use keyring::{Applicant, create_keyring, recover};
 pub use postgres;

@@ -1,14 +1,16 @@
 //! Sealed sessions.
 
-use bsse_crypto::{Key, Zeroizing};
+use bsse_crypto::Zeroizing;
 use bsse_wire::{
-    EpochId, Id, Token,
+    Id, Token,
     channel::{Address, Call, Outcome},
+    grant::{self, Grant, Granted},
     value::{self, Content, Header, QueryForm, Scope, Value},
 };
 
 use crate::{
     Anchor, Applicant, Code, Command, Error, Intent, Kind, Relay, Secret, Trust, channel::Channel,
+    epochs::Epochs,
 };
 
 /// Hands an attested enclave the worker's key: the contents of the file that `bsse-worker init` made.
@@ -31,9 +33,8 @@ pub struct Session {
     pub(crate) token: Token,
     keyring: String,
     member: String,
-    epoch: EpochId,
+    pub(crate) epochs: Epochs,
     salt: Id,
-    key: Key,
     trust: Trust,
 }
 
@@ -67,13 +68,13 @@ impl Session {
             return Err(Error::unexpected_message());
         };
         relay.pin(trust.pin(who.keyring(), seen, version))?;
+        let key = session.key.and_then(|key| key.to_key()).ok_or_else(Error::unexpected_message)?;
         Ok(Self {
             channel,
             token,
-            key: session.key.and_then(|key| key.to_key()).ok_or_else(Error::unexpected_message)?,
             keyring: session.keyring,
             member: session.member,
-            epoch: session.epoch,
+            epochs: Epochs::new(Grant { version, key }),
             salt: session.salt,
             trust: trust.clone(),
         })
@@ -121,9 +122,19 @@ impl Session {
         self.seal_content(Content::Query, Intent::Query, &QueryForm::Plain.encode(text.as_bytes()))
     }
 
-    /// Opens a value that the server printed in this session, in text or binary format.
+    /// Opens a value that the server printed in this session, in text or binary format. If it is under
+    /// a new epoch, the session seals under that from now on.
     pub fn open(&self, printed: &[u8]) -> Result<Plaintext, Error> {
-        let decoded = value::from_text(printed);
+        let (decoded, granted_key) = match Granted::parse(printed) {
+            Some(Granted { is_committed, grant, value }) => {
+                let grant = self.channel.open_grant(&grant)?;
+                if is_committed {
+                    self.move_to(grant.clone());
+                }
+                (Some(value), Some(grant.key))
+            }
+            None => (value::from_text(printed), None),
+        };
         let value = Value::parse(decoded.as_deref().unwrap_or(printed))?;
         if !matches!(value.header.scope, Scope::Sealed { salt, .. } if salt == self.salt) {
             let message = "the value was not printed in this bsse session";
@@ -131,7 +142,8 @@ impl Session {
                 "Set bsse.session to this session's token on the connection that reads it.",
             ));
         }
-        let bytes = value.open(&self.key)?;
+        let key = granted_key.or_else(|| self.epochs.key(value.header.epoch));
+        let bytes = value.open(&key.ok_or_else(value::damaged)?)?;
         Ok(match value.header.content {
             Content::Value(kind) => Plaintext { kind, bytes },
             Content::Query => {
@@ -139,6 +151,12 @@ impl Session {
                 Plaintext { kind: Kind::Text, bytes: Zeroizing::new(text.into()) }
             }
         })
+    }
+
+    /// Moves to the epoch of a grant: the result of [`GRANT_SQL`](crate::GRANT_SQL), or the detail
+    /// of the server's [notice](grant::NOTICE) of a new epoch.
+    pub fn take_grant(&self, grant: &str) -> Result<(), Error> {
+        self.channel.open_grant(&grant::from_text(grant)?).map(|grant| self.move_to(grant))
     }
 
     /// Gives the worker leave for the SQL call that `command` describes, which the caller makes next.
@@ -149,6 +167,14 @@ impl Session {
         self.channel.call(relay, Address::Session(self.token), &Call::Authorize(command)).map(drop)
     }
 
+    fn move_to(&self, grant: Grant) {
+        let version = grant.version;
+        if self.epochs.move_to(grant) {
+            // A trust file that cannot be written must not fail a read. The next login reports it.
+            let _ = self.trust.pin(&self.keyring, Vec::new(), version).keep();
+        }
+    }
+
     fn seal_content(
         &self,
         content: Content,
@@ -156,8 +182,9 @@ impl Session {
         plain: &[u8],
     ) -> Result<Ciphertext, Error> {
         let scope = Scope::Sealed { salt: self.salt, intent };
-        let header = Header { content, keyring: self.token.keyring, epoch: self.epoch, scope };
-        header.seal(&self.key, plain).map(Ciphertext)
+        let (epoch, key) = self.epochs.sealing_key();
+        let header = Header { content, keyring: self.token.keyring, epoch, scope };
+        header.seal(&key, plain).map(Ciphertext)
     }
 }
 

@@ -5,7 +5,7 @@ use postgres::{
     types::{FromSql, IsNull, ToSql, Type, private::BytesMut, to_sql_checked},
 };
 
-use crate::{Ciphertext, Code, Error, JOIN_SQL, Kind, Pin, RELAY_SQL, Relay, Session};
+use crate::{Ciphertext, Code, Error, GRANT_SQL, JOIN_SQL, Kind, Pin, RELAY_SQL, Relay, Session};
 
 type ConversionError = Box<dyn std::error::Error + Sync + Send>;
 
@@ -47,6 +47,15 @@ impl Session {
         let token = self.token();
         let arguments = [(&token as _, Type::TEXT), (&local as _, Type::BOOL)];
         sql.query_typed(JOIN_SQL, &arguments).map(drop).map_err(server_error)
+    }
+
+    /// Moves to the keyring's newest epoch, as opening any value does too. A client that only writes
+    /// should call this now and then, on a connection that has joined this session.
+    pub fn catch_up(&self, sql: &mut impl GenericClient) -> Result<(), Error> {
+        let rows = sql.query_typed(GRANT_SQL, &[]).map_err(server_error)?;
+        let row = rows.first().ok_or_else(Error::unexpected_message)?;
+        let grant: Option<&str> = row.try_get(0).map_err(server_error)?;
+        grant.map_or(Ok(()), |grant| self.take_grant(grant))
     }
 
     /// Runs `bsse_search` on a connection that has joined this session.

@@ -44,6 +44,8 @@ pub enum Purpose {
     ChannelCalls,
     /// Seals what the worker sends over a channel; from the same.
     ChannelReplies,
+    /// Seals a session's keys of later epochs for its client; from the channel's key for replies.
+    ChannelGrants,
 }
 
 impl Purpose {
@@ -70,6 +72,7 @@ impl Purpose {
             Self::WorkerIdentity => "bsse/1/worker-identity",
             Self::ChannelCalls => "bsse/1/channel-calls",
             Self::ChannelReplies => "bsse/1/channel-replies",
+            Self::ChannelGrants => "bsse/1/channel-grants",
         }
     }
 }

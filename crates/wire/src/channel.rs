@@ -115,6 +115,8 @@ pub enum Outcome {
     Amended {
         version: KeyringVersion,
         recovery_key: Option<Secret>,
+        /// The session's [key](crate::grant) in that version, for the server not to withhold.
+        grant: Option<Bytes>,
     },
     Members(Vec<MemberInfo>),
     LoggedIn {
@@ -176,6 +178,10 @@ impl Keys {
     /// What the holder of a certificate signs, to log in to `keyring` over this channel and no other.
     pub fn challenge(&self, keyring: &str) -> Vec<u8> {
         [b"bsse/1/certificate-login\0", &self.transcript[..], keyring.as_bytes()].concat()
+    }
+
+    pub(crate) fn grants(&self) -> Key {
+        self.replies.derive(Purpose::ChannelGrants, &[])
     }
 
     /// The caller never uses a `number` twice.

@@ -13,6 +13,7 @@ pub mod command;
 mod compare;
 mod failure;
 pub mod frame;
+pub mod grant;
 mod member;
 mod message;
 mod search;

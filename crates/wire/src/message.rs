@@ -71,6 +71,10 @@ pub enum Operation {
     ChangeColumn { column: ColumnId, change: ColumnChange },
     /// Puts values under their columns' keys. Answered by [`Reply::Resealed`].
     Reseal(Vec<(ColumnId, Bytes)>),
+    /// Puts values under the newest epoch. Answered by [`Reply::Renewed`].
+    Renew(Vec<Bytes>),
+    /// Answered by [`Reply::Epochs`].
+    Epochs,
     /// Answered by [`Reply::Tag`].
     Tag { column: ColumnId, probe: Bytes },
     /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
@@ -136,6 +140,10 @@ pub enum Reply {
     Record(Bytes),
     /// In the order asked for; `None` for a value that is to stay as it is.
     Resealed(Vec<Option<Bytes>>),
+    /// In the order asked for.
+    Renewed(Vec<Bytes>),
+    /// Oldest first.
+    Epochs(Vec<EpochId>),
     /// `None` if the worker will not tell, so that any value may equal the probe.
     Tag(Option<Bytes>),
     /// An encrypted value.
@@ -163,6 +171,8 @@ pub struct SessionInfo {
     pub salt: Id,
     /// A sealed session's key goes to its client alone, never to a backend.
     pub key: Option<Secret>,
+    /// That key as a [grant](crate::grant), if the epoch began after a sealed session's login.
+    pub grant: Option<Bytes>,
 }
 
 /// What the worker wants from the backend before it can go on.

@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use bsse_crypto::Key;
 use bsse_wire::{
-    Bytes, Code, EpochId, Failure,
+    Bytes, Code, Failure,
     channel::{Call, Envelope, KeyringVersion, Keys, Outcome},
     command::Command,
 };
@@ -16,9 +15,7 @@ const MAX_COMMANDS: usize = 64;
 pub struct Sealed {
     /// The keyring at login. No older version is accepted afterwards.
     pub since: KeyringVersion,
-    /// The key that the client got at login, and its epoch.
-    pub(super) values: (EpochId, Key),
-    keys: Keys,
+    pub(super) keys: Keys,
     window: Mutex<Window>,
     commands: Mutex<VecDeque<Command>>,
 }
@@ -32,10 +29,10 @@ struct Window {
 }
 
 impl Sealed {
-    pub(super) fn new(keys: Keys, since: KeyringVersion, values: (EpochId, Key)) -> Self {
+    pub(super) fn new(keys: Keys, since: KeyringVersion) -> Self {
         // The handshake had number 0, and the login 1.
         let window = Mutex::new(Window { highest: 1, seen: 0b11 });
-        Self { since, values, keys, window, commands: Mutex::default() }
+        Self { since, keys, window, commands: Mutex::default() }
     }
 
     /// Opens a call, once.

@@ -179,7 +179,7 @@ fn reseal_table(
         let message = format!("column \"{name}\" is not encrypted");
         raise(Failure::new(Code::DATATYPE_MISMATCH, message));
     }
-    let mut rewriter = Rewriter::begin(&column);
+    let mut rewriter = Rewriter::begin(table);
     let mut batch = search::trigger::batch_for(table);
     let mut rows = Rows::scan(table);
     let mut more = true;
@@ -212,7 +212,7 @@ fn reseal_table(
                 unbuilt.insert(session.keyring());
             }
             let Some(value) = value else { continue };
-            let [old, new] = rewriter.replace(place, &value);
+            let [old, new] = rewriter.replace(place, &column, &value);
             if let Some(batch) = &mut batch {
                 batch.note(table, Some(old), Some(new));
             }

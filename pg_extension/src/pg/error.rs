@@ -15,6 +15,12 @@ pub fn raise(failure: Failure) -> ! {
     unreachable!("an ERROR does not return")
 }
 
+/// Tells the client, whatever `client_min_messages` says.
+pub fn inform(message: &'static str, detail: String) {
+    let code = PgSqlErrorCode::ERRCODE_SUCCESSFUL_COMPLETION;
+    ErrorReport::new(code, message, "bsse").set_detail(detail).report(PgLogLevel::INFO);
+}
+
 pub trait OrRaise<T> {
     fn or_raise(self) -> T;
 }

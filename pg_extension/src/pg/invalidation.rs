@@ -3,12 +3,15 @@
 
 use std::cell::Cell;
 
-use pgrx::pg_sys;
+use pgrx::{pg_guard, pg_sys};
 
-use super::relation::Table;
+use super::{relation::Table, settings};
 
 thread_local! {
     static RECEIVED: Cell<u64> = const { Cell::new(0) };
+    /// The table whose announcements outdate cached plans.
+    static WATCHED: Cell<pg_sys::Oid> = const { Cell::new(pg_sys::InvalidOid) };
+    static WAS_ANNOUNCED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn announce(table: Table) {
@@ -23,11 +26,35 @@ pub fn received() -> u64 {
     RECEIVED.get()
 }
 
+/// Counts a message that there is reason to think is on its way.
+pub fn assume() {
+    RECEIVED.set(RECEIVED.get().wrapping_add(1));
+}
+
+/// Has plans with sealed literals parsed again whenever `table` is announced. A rollback repeats
+/// its transaction's announcements, to that backend alone.
+pub fn reset_plans_with(table: Table) {
+    WATCHED.set(table.0);
+}
+
+/// A statement that was being parsed when the message came has been cached since.
+pub(super) fn after_transaction() {
+    if WAS_ANNOUNCED.take() {
+        settings::reset_session_plans();
+    }
+}
+
 pub(super) fn install() {
-    // SAFETY: the callback neither calls PostgreSQL nor panics.
+    // SAFETY: the callback only marks plans, as PostgreSQL's own do, and does not panic.
     unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(count), pg_sys::Datum::null()) };
 }
 
-extern "C-unwind" fn count(_extra: pg_sys::Datum, _table: pg_sys::Oid) {
-    RECEIVED.set(RECEIVED.get().wrapping_add(1));
+#[pg_guard]
+extern "C-unwind" fn count(_extra: pg_sys::Datum, table: pg_sys::Oid) {
+    assume();
+    // No OID stands for all tables.
+    if [WATCHED.get(), pg_sys::InvalidOid].contains(&table) {
+        WAS_ANNOUNCED.set(true);
+        settings::reset_session_plans();
+    }
 }

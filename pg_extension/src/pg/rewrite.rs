@@ -7,6 +7,7 @@ use pgrx::pg_sys::{self, Datum};
 
 use super::{
     call::{Call, Dynamic},
+    nested::{Change, Holder},
     relation::{Column, Table},
     rows::Tuple,
     scope,
@@ -20,14 +21,21 @@ pub struct RowChange(*mut pg_sys::TriggerData);
 #[derive(Clone, Copy)]
 pub struct Place(pub(super) pg_sys::ItemPointerData);
 
-/// Replaces one column's values in a table that writers are locked out of.
+/// What came of an attempt to lock a row.
+pub enum Locked<'a> {
+    /// Its newest version.
+    Row(Tuple<'a>),
+    Gone,
+    Busy,
+}
+
+/// Replaces values in rows that it has locked, or in a table that writers are locked out of.
 ///
 /// The values mean what they meant, so this goes beneath SQL, as a table rewrite does: it fires no
 /// trigger or rule, checks no constraint, and is not subject to row security. The table's indexes
 /// follow, and their expressions run as its owner.
 pub struct Rewriter {
     relation: pg_sys::Relation,
-    number: i16,
     state: *mut pg_sys::EState,
     target: *mut pg_sys::ResultRelInfo,
     slots: [*mut pg_sys::TupleTableSlot; 2],
@@ -68,7 +76,7 @@ impl RowChange {
     pub fn with_values(&self, values: impl Iterator<Item = (i16, Bytes)>) -> Dynamic {
         // SAFETY: the tuple is of the trigger's table.
         let replace = |tuple, (number, value): (i16, Bytes)| unsafe {
-            modified(self.relation(), tuple, number, &value)
+            modified(self.relation(), tuple, number, stored(&value))
         };
         Dynamic(values.fold(self.tuples().1, replace).into())
     }
@@ -100,13 +108,18 @@ impl RowChange {
     }
 }
 
+impl Place {
+    pub fn block(self) -> u32 {
+        pgrx::itemptr::item_pointer_get_both(self.0).0
+    }
+}
+
 impl Rewriter {
-    /// `column` is of an encrypted type.
-    pub fn begin(column: &Column) -> Self {
-        assert!(column.table.stores_rows() && column.ty.encrypted().is_some());
+    pub fn begin(table: Table) -> Self {
+        assert!(table.stores_rows());
         // SAFETY: as logical replication's own updates begin; `finish` ends all this.
         unsafe {
-            let relation = pg_sys::table_open(column.table.0, pg_sys::RowExclusiveLock as i32);
+            let relation = pg_sys::table_open(table.0, pg_sys::RowExclusiveLock as i32);
             let target = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
             pg_sys::InitResultRelInfo(target, relation, 0, null_mut(), 0);
             // This simplifies index expressions, which may call users' functions.
@@ -115,7 +128,6 @@ impl Rewriter {
             });
             Self {
                 relation,
-                number: column.number,
                 state: pg_sys::CreateExecutorState(),
                 target,
                 slots: [(); 2].map(|()| pg_sys::table_slot_create(relation, null_mut())),
@@ -124,20 +136,67 @@ impl Rewriter {
         }
     }
 
-    /// `place` is that of a row which a scan of the table has just found. Returns the row as it
-    /// was and as it is.
-    pub fn replace(&mut self, Place(mut place): Place, value: &[u8]) -> [Tuple<'_>; 2] {
+    /// Locks the row that a scan found at `place`, under a snapshot that is still held. The lock is
+    /// the strongest, so that replacing a unique column's value need wait for no other.
+    pub fn lock(&mut self, Place(mut place): Place, wait: bool) -> Locked<'_> {
+        use pg_sys::LockWaitPolicy::{LockWaitBlock, LockWaitSkip};
+        // SAFETY: as SELECT FOR UPDATE does; the slot keeps the row until the next call.
+        unsafe {
+            let outcome = pg_sys::table_tuple_lock(
+                self.relation,
+                &mut place,
+                self.snapshot.0,
+                self.slots[0],
+                pg_sys::GetCurrentCommandId(true),
+                pg_sys::LockTupleMode::LockTupleExclusive,
+                if wait { LockWaitBlock } else { LockWaitSkip },
+                pg_sys::TUPLE_LOCK_FLAG_FIND_LAST_VERSION as u8,
+                &mut pg_sys::TM_FailureData::default(),
+            );
+            match outcome {
+                pg_sys::TM_Result::TM_Ok => Locked::Row(self.row(0)),
+                pg_sys::TM_Result::TM_WouldBlock => Locked::Busy,
+                _ => Locked::Gone,
+            }
+        }
+    }
+
+    /// Gives a row another value in a column of an encrypted type. `place` is that of its newest
+    /// version. Returns the row as it was and as it is.
+    pub fn replace(&mut self, place: Place, column: &Column, value: &[u8]) -> [Tuple<'_>; 2] {
+        assert!(column.table == self.table() && column.ty.encrypted().is_some());
+        self.update(place, |_| vec![(column.number, stored(value))])
+    }
+
+    /// Like [`Rewriter::replace`], for each encrypted value in `columns` that `change` has another for.
+    pub fn replace_nested(
+        &mut self,
+        place: Place,
+        columns: &[Holder],
+        change: Change,
+    ) -> [Tuple<'_>; 2] {
+        self.update(place, |row| {
+            let changed = |c: &Holder| Some((c.column.number, c.changed(row, change)?));
+            columns.iter().filter_map(changed).collect()
+        })
+    }
+
+    fn update(
+        &mut self,
+        Place(mut place): Place,
+        changes: impl FnOnce(&Tuple) -> Vec<(i16, Datum)>,
+    ) -> [Tuple<'_>; 2] {
         let (relation, snapshot, [old, new]) = (self.relation, self.snapshot.0, self.slots);
         // SAFETY: the slots are the table's, and copy what they are given out of the scratch memory.
         let update = || unsafe {
             pg_sys::CheckCmdReplicaIdentity(relation, pg_sys::CmdType::CMD_UPDATE);
-            assert!(pg_sys::table_tuple_fetch_row_version(relation, &mut place, snapshot, old));
+            // The newest version may be newer than any snapshot of ours.
+            let any = &raw mut pg_sys::SnapshotAnyData;
+            assert!(pg_sys::table_tuple_fetch_row_version(relation, &mut place, any, old));
             let tuple = pg_sys::ExecFetchSlotHeapTuple(old, false, null_mut());
-            pg_sys::ExecForceStoreHeapTuple(
-                modified(relation, tuple, self.number, value),
-                new,
-                false,
-            );
+            let modify = |tuple, (number, datum)| modified(relation, tuple, number, datum);
+            let tuple = changes(&self.row(0)).into_iter().fold(tuple, modify);
+            pg_sys::ExecForceStoreHeapTuple(tuple, new, false);
             let mut index_it = false;
             pg_sys::simple_table_tuple_update(relation, &mut place, new, snapshot, &mut index_it);
             if index_it {
@@ -160,8 +219,19 @@ impl Rewriter {
         unsafe {
             let owner = (*(*relation).rd_rel).relowner;
             scope::with_scratch_memory(|| scope::as_role(owner, update));
-            self.slots.map(|slot| Tuple::in_slot(Table((*relation).rd_id), slot))
+            [self.row(0), self.row(1)]
         }
+    }
+
+    fn table(&self) -> Table {
+        // SAFETY: the relation is open.
+        Table(unsafe { (*self.relation).rd_id })
+    }
+
+    /// # Safety
+    /// The slot holds a row.
+    unsafe fn row(&self, slot: usize) -> Tuple<'_> {
+        unsafe { Tuple::in_slot(self.table(), self.slots[slot]) }
     }
 
     pub fn finish(self) {
@@ -178,15 +248,18 @@ impl Rewriter {
     }
 }
 
+fn stored(value: &[u8]) -> Datum {
+    pgrx::rust_byte_slice_to_bytea(value).into_pg().into()
+}
+
 /// # Safety
-/// `tuple` is of `relation`, whose column `number` has a variable length.
+/// `tuple` is of `relation`, and `datum` of the type of its column `number`.
 unsafe fn modified(
     relation: pg_sys::Relation,
     tuple: pg_sys::HeapTuple,
     number: i16,
-    value: &[u8],
+    mut datum: Datum,
 ) -> pg_sys::HeapTuple {
-    let mut datum = Datum::from(pgrx::rust_byte_slice_to_bytea(value).into_pg());
     let (mut number, mut null) = (number.into(), false);
     unsafe {
         pg_sys::heap_modify_tuple_by_cols(

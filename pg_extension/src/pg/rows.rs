@@ -19,6 +19,7 @@ pub struct Rows {
     relation: pg_sys::Relation,
     slot: *mut pg_sys::TupleTableSlot,
     scan: pg_sys::TableScanDesc,
+    is_range: bool,
     _snapshot: Snapshot,
 }
 
@@ -42,7 +43,25 @@ impl Rows {
             let relation = pg_sys::table_open(table.0, pg_sys::AccessShareLock as i32);
             let slot = pg_sys::table_slot_create(relation, std::ptr::null_mut());
             let scan = pg_sys::table_beginscan(relation, snapshot.0, 0, std::ptr::null_mut());
-            Self { relation, slot, scan, _snapshot: snapshot }
+            Self { relation, slot, scan, is_range: false, _snapshot: snapshot }
+        }
+    }
+
+    /// The rows that `snapshot` sees from `block` on, in the order in which they are stored.
+    pub fn scan_from(table: Table, block: u32, snapshot: &Snapshot) -> Self {
+        assert!(table.stores_rows());
+        let snapshot = snapshot.clone();
+        let [mut first, mut last] = [pg_sys::ItemPointerData::default(); 2];
+        pgrx::itemptr::item_pointer_set_all(&mut first, block, 1);
+        pgrx::itemptr::item_pointer_set_all(&mut last, u32::MAX, u16::MAX);
+        // SAFETY: as above. The table's access method is checked to have such scans.
+        unsafe {
+            let relation = pg_sys::table_open(table.0, pg_sys::AccessShareLock as i32);
+            assert!((*(*relation).rd_tableam).scan_set_tidrange.is_some(), "the table is no heap");
+            let slot = pg_sys::table_slot_create(relation, std::ptr::null_mut());
+            let scan =
+                pg_sys::table_beginscan_tidrange(relation, snapshot.0, &mut first, &mut last);
+            Self { relation, slot, scan, is_range: true, _snapshot: snapshot }
         }
     }
 
@@ -71,9 +90,16 @@ impl Rows {
 
     pub fn advance(&mut self) -> Option<Tuple<'_>> {
         check_for_interrupts();
+        let next = match self.is_range {
+            true => pg_sys::table_scan_getnextslot_tidrange,
+            false => pg_sys::table_scan_getnextslot,
+        };
         // SAFETY: the slot was made for this scan.
-        unsafe { pg_sys::table_scan_getnextslot(self.scan, ForwardScanDirection, self.slot) }
-            .then(|| Tuple { table: self.table(), slot: self.slot, owner: PhantomData })
+        unsafe { next(self.scan, ForwardScanDirection, self.slot) }.then(|| Tuple {
+            table: self.table(),
+            slot: self.slot,
+            owner: PhantomData,
+        })
     }
 }
 

@@ -53,6 +53,14 @@ pub fn plans_depend_on_session() {
     PLANS_DEPEND_ON_SESSION.set(true);
 }
 
+/// Has cached plans parsed again, if any may hold a sealed literal.
+pub(super) fn reset_session_plans() {
+    if PLANS_DEPEND_ON_SESSION.get() {
+        // SAFETY: it only marks plans, as it does when session_replication_role changes.
+        unsafe { pg_sys::ResetPlanCache() };
+    }
+}
+
 pub(super) fn set(name: &CStr, value: &CStr, action: pg_sys::GucAction::Type) {
     let (context, source) = (pg_sys::GucContext::PGC_USERSET, pg_sys::GucSource::PGC_S_SESSION);
     // SAFETY: both are C strings, which PostgreSQL copies.
@@ -123,10 +131,9 @@ unsafe extern "C-unwind" fn before_session_changes(new: *const c_char, _extra: *
     if new.is_some() {
         super::log::conceal();
     }
-    if PLANS_DEPEND_ON_SESSION.get() && new != session() {
+    if new != session() {
+        reset_session_plans();
         PLANS_DEPEND_ON_SESSION.set(false);
-        // SAFETY: it only marks plans, as it does when session_replication_role changes.
-        unsafe { pg_sys::ResetPlanCache() };
     }
 }
 

@@ -10,7 +10,7 @@ use bsse_wire::{Code, Failure};
 use pgrx::{pg_guard, pg_sys};
 
 use super::error::raise;
-use crate::search::trigger;
+use crate::{epoch, search::trigger};
 
 thread_local! {
     static GENERATION: Cell<u64> = const { Cell::new(0) };
@@ -36,6 +36,17 @@ pub fn subtransaction() -> Subtransaction {
     unsafe { pg_sys::GetCurrentSubTransactionId() }
 }
 
+/// When the client's current statement arrived, which tells it from the others.
+pub fn statement_start() -> pg_sys::TimestampTz {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::GetCurrentStatementStartTimestamp() }
+}
+
+pub fn is_parallel_worker() -> bool {
+    // SAFETY: set once, when the process starts.
+    unsafe { pg_sys::ParallelWorkerNumber >= 0 }
+}
+
 /// The role that the connection belongs to, whatever `SET ROLE` says.
 pub fn session_role() -> String {
     // SAFETY: a catalog lookup inside a transaction.
@@ -57,6 +68,12 @@ pub fn require_read_committed(what: &str) {
         let hint = "Start the transaction with BEGIN ISOLATION LEVEL READ COMMITTED.";
         raise(Failure::new(Code::FEATURE_NOT_SUPPORTED, message).hint(hint));
     }
+}
+
+/// Whether the procedure that is calling may commit, as it may not inside a transaction block.
+pub fn may_commit() -> bool {
+    // SAFETY: these read process state.
+    unsafe { pg_sys::SPI_inside_nonatomic_context() && !pg_sys::IsSubTransaction() }
 }
 
 pub fn check_for_interrupts() {
@@ -85,12 +102,12 @@ impl Snapshot {
     }
 
     /// All that is committed by now, at any isolation level, as for PostgreSQL's own catalogs.
-    /// A parallel query can take no new snapshot, and gets its own.
+    /// In a parallel query, only the catalogs may have a new snapshot.
     pub fn latest() -> Self {
         // SAFETY: as above.
         unsafe {
             match pg_sys::IsInParallelMode() {
-                true => Self::of_statement(),
+                true => Self::keep(pg_sys::GetCatalogSnapshot(pg_sys::InvalidOid)),
                 false => Self::keep(pg_sys::GetLatestSnapshot()),
             }
         }
@@ -98,6 +115,13 @@ impl Snapshot {
 
     unsafe fn keep(snapshot: pg_sys::Snapshot) -> Self {
         Self(unsafe { pg_sys::RegisterSnapshot(snapshot) })
+    }
+}
+
+impl Clone for Snapshot {
+    fn clone(&self) -> Self {
+        // SAFETY: it is registered, and so stays as it is.
+        unsafe { Self::keep(self.0) }
     }
 }
 
@@ -129,11 +153,17 @@ unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extr
         }
         XACT_EVENT_ABORT => {
             trigger::discard(None);
+            epoch::after_rollback();
             super::background::start_requested();
         }
-        XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => return trigger::before_commit(),
+        XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => {
+            epoch::before_commit();
+            return trigger::before_commit();
+        }
         _ => return,
     }
+    epoch::after_transaction();
+    super::invalidation::after_transaction();
     end_generation();
 }
 
@@ -146,6 +176,7 @@ unsafe extern "C-unwind" fn on_subtransaction(
 ) {
     if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
         trigger::discard(Some(id));
+        epoch::after_rollback();
         end_generation();
     }
 }

@@ -23,7 +23,7 @@ use crate::{
 };
 
 #[pg_extern]
-fn merge(source: Option<Oid>) {
+pub fn merge(source: Option<Oid>) {
     let source = lock_as_owner(source, Mode::AccessShare);
     let session = Session::require();
     let keyring = session.keyring();

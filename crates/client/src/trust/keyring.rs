@@ -3,12 +3,12 @@
 //! A serial would not do: the server can have other changes made to an old record, until that has a
 //! higher one. But it cannot get an epoch into a record that does not descend from where it began.
 
-use bsse_wire::channel::KeyringVersion;
+use bsse_wire::{channel::KeyringVersion, grant::Grant};
 use hex::FromHex;
 use serde::{Deserialize, Serialize};
 
 use super::Trust;
-use crate::Error;
+use crate::{Error, epochs::Epochs};
 
 /// A version of a keyring that the worker has vouched for, but that may yet be rolled back.
 #[derive(Clone)]
@@ -18,6 +18,8 @@ pub struct Pin {
     /// The versions that it descends from.
     seen: Vec<KeyringVersion>,
     version: KeyringVersion,
+    /// The session that made the version, and its key there. It moves when this is kept.
+    pub(crate) mover: Option<(Epochs, Grant)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +34,10 @@ pub(super) struct KeyringPin {
 impl Pin {
     /// Writes it to the trust file. Nothing is lost, in whatever order processes get here.
     pub fn keep(self) -> Result<(), Error> {
-        let Self { trust, keyring, seen, version } = self;
+        let Self { trust, keyring, seen, version, mover } = self;
+        if let Some((epochs, grant)) = mover {
+            epochs.move_to(grant);
+        }
         if seen == [version] {
             return Ok(());
         }
@@ -77,6 +82,6 @@ impl Trust {
         seen: Vec<KeyringVersion>,
         version: KeyringVersion,
     ) -> Pin {
-        Pin { trust: self.clone(), keyring: name.to_owned(), seen, version }
+        Pin { trust: self.clone(), keyring: name.to_owned(), seen, version, mover: None }
     }
 }

@@ -1,6 +1,6 @@
 //! The server's messages, each matched with the request that it answers.
 
-use bsse_wire::{Code, Failure};
+use bsse_wire::{Code, Failure, grant};
 
 use super::{Audience, CopyIn, Expect, Pipeline, Signature, Skip, Status};
 use crate::copy::Replace;
@@ -16,6 +16,12 @@ impl Pipeline {
                 let mut reader = message.reader();
                 self.note_setting(reader.text()?, reader.text()?)?;
                 self.tell(&message);
+            }
+            // The session's key for a new epoch. It may be for a session that has since been left.
+            b'N' if message.failure().message == grant::NOTICE => {
+                if let (Some(session), Some(grant)) = (&self.codec.session, message.field(b'D')) {
+                    let _ = session.take_grant(&grant);
+                }
             }
             // Notices, notifications and the key for cancelling answer no request.
             b'N' | b'A' | b'K' => self.tell(&message),

@@ -11,7 +11,7 @@ use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
 /// Each function with its required and its optional parameters.
-const SIGNATURES: [(&str, &str, &str); 23] = [
+const SIGNATURES: [(&str, &str, &str); 22] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
     ("bsse_logout", "", ""),
@@ -22,7 +22,6 @@ const SIGNATURES: [(&str, &str, &str); 23] = [
     ("bsse_change_password", "old new", ""),
     ("bsse_recover", "keyring recovery_key member password", ""),
     ("bsse_rotate_keys", "", ""),
-    ("bsse_reencrypt", "source", ""),
     ("bsse_drop_keyring", "keyring", ""),
     ("bsse_create_blind_index", "source column_name", "bits is_unique"),
     ("bsse_drop_blind_index", "source column_name", ""),

@@ -186,6 +186,11 @@ fn signature(name: &str) -> Option<Function> {
         "bsse_status" => ("", None, "worker_version attestation keyring member channel"),
         "bsse_members" => ("", None, "member access login"),
         "bsse_merge" | "bsse_checkpoint" => ("source", None, ""),
+        "bsse_reencrypt" => ("source", None, ""),
+        "bsse_epochs" => {
+            ("only_source", None, "source epoch is_newest stored_values index_records")
+        }
+        "bsse_keyring_id" => ("", None, ""),
         "bsse_verify" => ("source checkpoint", None, ""),
         _ => return None,
     };

@@ -73,7 +73,6 @@ fn management_calls_are_never_sent() {
     for sql in [
         "SELECT * FROM bsse_create_keyring('acme', 'ana', 'a long passphrase')",
         "SELECT bsse_create_blind_index('keeper', 'tag'), bsse_create_search_index('keeper', '{memo}')",
-        "CALL bsse_reencrypt('mail'::regclass)",
     ] {
         assert!(matches!(action(sql), Action::Calls(_)), "{sql}");
     }
