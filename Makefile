@@ -50,6 +50,9 @@ demo: tools-$(PROFILE) ## Load, search and inspect a sample (DATA=file.csv[.gz],
 bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 	@$(TOOLS) bench
 
+bench-device: tools-$(PROFILE) ## Time a word of a device's filter, beside SHA-256 (ROWS)
+	@$(TOOLS) device
+
 bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
 	@$(TOOLS) traffic
 

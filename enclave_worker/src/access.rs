@@ -6,6 +6,7 @@ use bsse_wire::{
     Access::{self, Owner, Reader, Writer},
     Amendment, ColumnChange, Operation,
     command::Command,
+    device::DeviceOperation,
 };
 
 pub fn for_operation(operation: &Operation) -> Access {
@@ -21,6 +22,11 @@ pub fn for_operation(operation: &Operation) -> Access {
             ColumnChange::Index | ColumnChange::Unindex => Writer,
             ColumnChange::Allow(_) => Owner,
         },
+        Operation::Device(operation) => match operation {
+            DeviceOperation::Create(_) | DeviceOperation::Change { .. } => Owner,
+            DeviceOperation::List | DeviceOperation::Trapdoors { .. } => Reader,
+            DeviceOperation::HasWord { .. } => Reader,
+        },
         Operation::Amend(amendment) => for_amendment(amendment),
         Operation::DropKeyring => Owner,
     }
@@ -31,6 +37,7 @@ pub fn for_command(command: &Command) -> Access {
         Command::Headline(_) => Reader,
         Command::CreateSearchIndex(_) | Command::Reindex => Writer,
         Command::CreateBlindIndex { .. } | Command::DropBlindIndex { .. } => Writer,
+        Command::ChangeDeviceKey { .. } => Owner,
         Command::Allow { .. } | Command::DropKeyring => Owner,
     }
 }

@@ -7,7 +7,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use bsse_crypto::{Key, KeyPair, Purpose, random};
 use bsse_wire::{
-    Bytes, Code, Failure, Id, Reply, Reveal, Token,
+    Access, Bytes, Code, Failure, Id, Reply, Reveal, Token,
     channel::{
         self, Address, Call, Envelope, Hello, KeyringVersion, Keys, Offer, Outbound, Outcome,
         Transcript, Welcome, forged,
@@ -17,7 +17,7 @@ use bsse_wire::{
 use parking_lot::Mutex;
 
 use crate::{
-    access,
+    access, device,
     keyring::{Channel, Identity, Keyring, Next},
     members,
     session::{Context, Sealed, Session},
@@ -155,6 +155,11 @@ fn later_call(
         Call::Amend(amendment) => {
             context.keyring.require(access::for_amendment(&amendment))?;
             amended(members::amend(worker, &context, &amendment)?)
+        }
+        Call::CreateDeviceKey(new) => {
+            context.keyring.require(Access::Owner)?;
+            let (Next { version, record, .. }, key) = device::create(worker, &context, new)?;
+            (Outcome::DeviceKey { version, key }, Some((version.id, record.into())))
         }
         Call::Members => (Outcome::Members(context.keyring.members(worker.key.get()?)?), None),
         _ => return Err(Failure::unexpected_message()),

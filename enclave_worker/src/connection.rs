@@ -8,7 +8,7 @@ use bsse_wire::{Failure, Operation, Presentation, Reply, Request, Secret, value:
 use crate::{
     access, aggregate,
     channel::{self, Carrier},
-    column, compare, epoch,
+    column, compare, device, epoch,
     keyring::Channel,
     leave, members,
     peer::{Peer, Stream},
@@ -124,6 +124,7 @@ fn operate(
         Operation::Renew(values) => epoch::renew(&context.keyring, &values),
         Operation::Epochs => Ok(Reply::Epochs(context.keyring.epoch_ids())),
         Operation::Tag { column, probe } => column::tag(context, column, &probe),
+        Operation::Device(operation) => device::operate(worker, context, operation),
         Operation::Compare(test, pair) => compare::test(context, test, &pair),
         Operation::Order(pair) => compare::order(context, &pair),
         Operation::Hash(value) => compare::hash(context, &value),

@@ -12,6 +12,7 @@ use bsse_wire::{
     Access, Code, ColumnEntry, ColumnId, EpochId, Failure, Id, MemberInfo,
     channel::KeyringVersion,
     command::IndexShape,
+    device::DeviceEntry,
     value::{Scope, Value},
 };
 
@@ -112,6 +113,10 @@ impl Keyring {
         self.policy.columns.iter().find(|entry| entry.id.stem() == id.stem())
     }
 
+    pub fn devices(&self) -> &[DeviceEntry] {
+        &self.policy.devices
+    }
+
     pub fn record(&self) -> &[u8] {
         &self.record
     }
@@ -155,6 +160,9 @@ impl Keyring {
         let header = &value.header;
         if header.keyring != self.id {
             return Err(Failure::other_keyring());
+        }
+        if let Scope::Device { id } = header.scope {
+            return value.open(&crate::device::value_key(self, id)?);
         }
         let epoch = self.epoch(header.epoch).ok_or_else(|| {
             Failure::corrupt("an encrypted value names a key epoch that its keyring lacks")
@@ -213,6 +221,7 @@ fn value_key(epoch: &Key, scope: &Scope) -> Key {
             epoch.derive(Purpose::SessionValues, salt)
         }
         Scope::Column { id, .. } => epoch.derive(Purpose::ColumnValues, id),
+        Scope::Device { .. } => unreachable!("only a device seals under its key, of no epoch"),
     }
 }
 

@@ -5,6 +5,8 @@
 //! from headers, before anything is decrypted, so a refusal says nothing of a plaintext. A forged
 //! header gets past them and then fails to open.
 
+mod device;
+
 use bsse_wire::{
     Aggregate, Code, ColumnChange, ColumnId, Failure, Fold, HeadlineRequest, IndexDefinition,
     Operation, Pair, Reveal, Term, Test, WriteGoal,
@@ -19,6 +21,9 @@ use crate::session::{Context, Sealed};
 pub enum Standing {
     /// Data, with the column that it was sealed for and the policy that it is under.
     Stored(Option<ColumnLabel>, Reveal),
+    /// Data from a device. A server that has stolen one can make such values of any plaintext, so
+    /// they are compared with probes alone: never tagged, indexed or set beside stored values.
+    Reading,
     /// A probe or query of this session.
     Probe(Intent),
     /// One of another session.
@@ -50,6 +55,7 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
         Operation::Fold(fold) => aggregate(context, fold),
         // These ask `column_command`, `may_seal_for` and `may_tag`, which do more than refuse.
         Operation::ChangeColumn { .. } | Operation::Reseal(_) | Operation::Tag { .. } => Ok(()),
+        Operation::Device(operation) => device::check(context, sealed, operation),
         // Its rows come later, and each cell passes `indexable`.
         Operation::Write(request) => {
             index(context, &request.index)?;
@@ -76,7 +82,7 @@ pub fn indexable(context: &Context, cell: &Header) -> Result<(), Failure> {
     if matches!(Standing::of(context, cell), Standing::Stored(..)) {
         return Ok(());
     }
-    Err(refusal("a sealed session indexes no computed value and no probe")
+    Err(refusal("a sealed session indexes no computed value, probe or device's reading")
         .hint("Read the value, and store it again from the client."))
 }
 
@@ -158,6 +164,7 @@ impl Standing {
     pub fn of(context: &Context, value: &Header) -> Self {
         match value.scope {
             Scope::Session { .. } => Self::Stored(None, Reveal::Nothing),
+            Scope::Device { .. } => Self::Reading,
             Scope::Column { id, label, .. } => {
                 let entry = context.keyring.column(ColumnId(id)).filter(|e| e.label == label);
                 Self::Stored(label, entry.map_or(Reveal::Nothing, |entry| entry.reveal))
@@ -171,6 +178,11 @@ impl Standing {
         }
     }
 
+    /// In a comparison, a reading is a stored value that no policy covers.
+    fn as_operand(self) -> Self {
+        if self == Self::Reading { Self::Stored(None, Reveal::Nothing) } else { self }
+    }
+
     fn read(context: &Context, value: &[u8]) -> Result<Self, Failure> {
         Ok(Self::of(context, &Header::parse(value)?.0))
     }
@@ -178,8 +190,8 @@ impl Standing {
 
 fn compare(context: &Context, test: Test, pair: &Pair) -> Result<(), Failure> {
     use Standing::{Probe, Stored};
-    let (left, right) =
-        (Standing::read(context, &pair.left)?, Standing::read(context, &pair.right)?);
+    let read = |value| Standing::read(context, value).map(Standing::as_operand);
+    let (left, right) = (read(&pair.left)?, read(&pair.right)?);
     let serves = |intent| match test {
         Test::Equal => matches!(intent, Intent::Equality | Intent::Order),
         Test::Less => intent == Intent::Order,
@@ -219,7 +231,7 @@ fn aggregate(context: &Context, fold: &Fold) -> Result<(), Failure> {
 }
 
 fn among_stored(value: Standing, needed: Reveal) -> Result<(), Failure> {
-    let Standing::Stored(_, reveal) = value else { return Err(unfit(value)) };
+    let Standing::Stored(_, reveal) = value.as_operand() else { return Err(unfit(value)) };
     if reveal >= needed {
         return Ok(());
     }

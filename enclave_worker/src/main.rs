@@ -10,6 +10,7 @@ mod column;
 mod compare;
 mod connection;
 mod epoch;
+mod device;
 mod keyring;
 mod leave;
 mod listener;

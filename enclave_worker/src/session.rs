@@ -255,7 +255,9 @@ impl Context {
     pub fn hand_over(&self, value: &Value) -> Result<Vec<u8>, Failure> {
         let intent = match Standing::of(self, &value.header) {
             Standing::Stored(label, _) => Intent::Store(label),
-            Standing::Probe(_) | Standing::Expired | Standing::Computed => Intent::Computed,
+            Standing::Reading | Standing::Probe(_) | Standing::Expired | Standing::Computed => {
+                Intent::Computed
+            }
         };
         let (header, key) = self.client_header(value.header.content, intent);
         header.seal_padded(&key, &self.keyring.open(value)?, value.padded_len() - 1)

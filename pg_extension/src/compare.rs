@@ -198,7 +198,7 @@ fn greater(call: Call) -> Option<bool> {
 }
 
 /// Anyone can write a token that names a keyring, so the worker confirms it, once a transaction.
-fn is_readable(session: Session, head: &[u8]) -> bool {
+pub fn is_readable(session: Session, head: &[u8]) -> bool {
     session.client().or_raise();
     Header::parse(head).or_raise().0.keyring == session.keyring()
 }

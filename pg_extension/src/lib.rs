@@ -9,6 +9,7 @@ mod aggregate;
 mod column;
 mod compare;
 mod epoch;
+mod device;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;

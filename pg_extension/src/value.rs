@@ -11,11 +11,12 @@ use bsse_value::Kind;
 use bsse_wire::{
     Code, Failure,
     grant::Granted,
-    value::{self, Content, QueryForm, Value},
+    value::{self, Content, Header, QueryForm, Scope, Value},
 };
 use pgrx::pg_extern;
 
 use crate::{
+    device,
     pg::{
         call::{Call, Dynamic},
         datum::Cell,
@@ -91,6 +92,11 @@ fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) ->
     let ciphertext = value::from_text(given)
         .or_else(|| Value::parse(given).is_ok().then(|| given.to_vec()))
         .or_else(|| Some(Granted::parse(given)?.value));
+    if let Some(Ok((Header { scope: Scope::Device { id }, .. }, _))) =
+        ciphertext.as_deref().map(Header::parse)
+    {
+        device::admit(id);
+    }
     match (Session::current(), ciphertext) {
         (Some(session), ciphertext) if session.is_sealed() => {
             let ciphertext = ciphertext.ok_or_else(plaintext_given).or_raise();

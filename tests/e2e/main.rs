@@ -5,6 +5,7 @@ mod bad_input;
 mod blind;
 mod columns;
 mod commands;
+mod devices;
 mod doctor;
 mod drift;
 mod forward_privacy;

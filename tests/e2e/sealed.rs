@@ -19,16 +19,16 @@ use tempfile::TempDir;
 ///
 /// In its statements, `<<KIND INTENT TEXT>>` stands for a sealed literal. The intent is `eq`, `ord`,
 /// `like`, `ilike`, `store`, or the `table.column` to store in. `<<query TEXT>>` is a query.
-struct Sealed {
-    sql: bsse_tests::Session,
-    session: Session,
+pub struct Sealed {
+    pub sql: bsse_tests::Session,
+    pub session: Session,
     trust: Trust,
     _folder: TempDir,
 }
 
 impl Sealed {
     /// In a new keyring, `acme`.
-    fn new(database: &Database) -> Self {
+    pub fn new(database: &Database) -> Self {
         let (trust, _folder) = pinned(database.cluster());
         let mut sql = database.connect();
         bsse_client::create_keyring(&mut *sql, &trust, &ana("acme")).unwrap();
@@ -37,26 +37,26 @@ impl Sealed {
         Self { sql, session, trust, _folder }
     }
 
-    fn log_in_again(&mut self) {
+    pub fn log_in_again(&mut self) {
         self.session = Session::login(&mut *self.sql, &self.trust, &ana("acme")).unwrap();
         self.session.join(&mut *self.sql, false).unwrap();
     }
 
     /// Seals `command`, then makes the call that it allows.
     #[track_caller]
-    fn command(&mut self, command: Command, call: &str) {
+    pub fn command(&mut self, command: Command, call: &str) {
         self.session.authorize(&mut *self.sql, command).unwrap();
         self.sql.run(&format!("SELECT {call}"));
     }
 
     #[track_caller]
-    fn run(&mut self, sql: &str) {
+    pub fn run(&mut self, sql: &str) {
         self.rows(sql);
     }
 
     /// Each row as its values joined by `|`, opened.
     #[track_caller]
-    fn rows(&mut self, sql: &str) -> Vec<String> {
+    pub fn rows(&mut self, sql: &str) -> Vec<String> {
         let table = self.sql.table(&self.fill(sql));
         let cell = |cell: &Option<String>| match cell {
             Some(text) if text.starts_with("bsse:") => {
@@ -71,12 +71,12 @@ impl Sealed {
 
     /// Runs a statement that must raise 42501 with a message that holds `cause`.
     #[track_caller]
-    fn refused(&mut self, sql: &str, cause: &str) {
+    pub fn refused(&mut self, sql: &str, cause: &str) {
         let error = self.sql.fails(&self.fill(sql), "42501");
         assert!(error.message().contains(cause), "{sql}\n{error}");
     }
 
-    fn fill(&self, sql: &str) -> String {
+    pub fn fill(&self, sql: &str) -> String {
         let mut pieces = sql.split("<<");
         let mut filled = pieces.next().unwrap().to_owned();
         for (marker, rest) in pieces.map(|piece| piece.split_once(">>").unwrap()) {
@@ -123,7 +123,7 @@ fn pinned(cluster: &Cluster) -> (Trust, TempDir) {
     (trust, folder)
 }
 
-fn public_key(cluster: &Cluster) -> WorkerKey {
+pub fn public_key(cluster: &Cluster) -> WorkerKey {
     let stage = std::env::var("BSSE_STAGE").expect("the cluster runs from there");
     let mut command = std::process::Command::new(stage + "/bin/bsse-worker");
     succeed(command.args(["public-key", "--key"]).arg(cluster.worker_key())).parse().unwrap()

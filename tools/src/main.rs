@@ -3,6 +3,7 @@
 
 mod bench;
 mod demo;
+mod device;
 mod drift;
 mod load;
 mod mail;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
         Some("demo") => demo::run(),
         Some("bench") => bench::run(),
         Some("tenants") => tenants::run(),
+        Some("device") => device::run(),
         Some("traffic") => traffic::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),
     };

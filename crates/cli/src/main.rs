@@ -1,6 +1,7 @@
 //! `bsse`: the command line of the trusted side. Every connection that it makes is sealed.
 
 mod common;
+mod device;
 mod doctor;
 mod import;
 mod keyring;
@@ -50,6 +51,9 @@ enum Command {
     Manuals(manuals::Arguments),
     /// Search a table, and print the best matches
     Search(search::Arguments),
+    /// Manage the keys of devices that write without a login
+    #[command(subcommand)]
+    Device(device::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -63,6 +67,7 @@ fn main() -> ExitCode {
         Command::Doctor => doctor::run(&common),
         Command::Manuals(arguments) => arguments.run(Arguments::command()),
         Command::Search(arguments) => arguments.run(&common),
+        Command::Device(arguments) => arguments.run(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)

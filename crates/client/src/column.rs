@@ -10,7 +10,8 @@ pub const COLUMNS_SQL: &str = "\
 WITH RECURSIVE encrypted (type, kind, is_array) AS (
     SELECT t.oid, pg_catalog.substr(typname, 6), false
     FROM pg_catalog.pg_type t JOIN pg_catalog.pg_extension e ON extnamespace = typnamespace
-    WHERE extname = 'bsse' AND typtype = 'b' AND typname ~ '^bsse_' AND typname <> 'bsse_query'
+    WHERE extname = 'bsse' AND typtype = 'b' AND typname ~ '^bsse_'
+      AND typname NOT IN ('bsse_query', 'bsse_bloom')
     UNION
     SELECT t.oid, kind, is_array OR typelem = type
     FROM pg_catalog.pg_type t JOIN encrypted ON type IN (typelem, typbasetype))

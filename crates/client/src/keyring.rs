@@ -124,7 +124,7 @@ impl From<&Applicant> for Applicant {
     }
 }
 
-/// Pins the version that a change made, and returns its recovery key if that is new.
+/// Pins the version that a change made, and returns the recovery key or device key that is new.
 fn conclude(
     relay: &mut impl Relay,
     trust: &Trust,
@@ -133,16 +133,16 @@ fn conclude(
     outcome: Outcome,
     session: Option<&Session>,
 ) -> Result<Option<Zeroizing<String>>, Error> {
-    match outcome {
-        Outcome::Done => Ok(None),
-        Outcome::Amended { version, recovery_key, grant } => {
-            let mut pin = trust.pin(keyring, seen, version);
-            if let (Some(session), Some(grant)) = (session, grant) {
-                pin.mover = Some((session.epochs.clone(), session.channel.open_grant(&grant)?));
-            }
-            relay.pin(pin)?;
-            Ok(recovery_key.map(|key| String::from_utf8_lossy(&key.0).into_owned().into()))
-        }
-        _ => Err(Error::unexpected_message()),
+    let (version, key, grant) = match outcome {
+        Outcome::Done => return Ok(None),
+        Outcome::Amended { version, recovery_key, grant } => (version, recovery_key, grant),
+        Outcome::DeviceKey { version, key } => (version, Some(key), None),
+        _ => return Err(Error::unexpected_message()),
+    };
+    let mut pin = trust.pin(keyring, seen, version);
+    if let (Some(session), Some(grant)) = (session, grant) {
+        pin.mover = Some((session.epochs.clone(), session.channel.open_grant(&grant)?));
     }
+    relay.pin(pin)?;
+    Ok(key.map(|key| String::from_utf8_lossy(&key.0).into_owned().into()))
 }

@@ -31,6 +31,7 @@
 mod channel;
 mod column;
 mod epochs;
+mod device;
 mod keyring;
 mod session;
 mod sql;
@@ -43,6 +44,7 @@ pub use bsse_value::Kind;
 pub use bsse_wire::{
     Access, Amendment, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
     command::{Command, HeadlineOptions, IndexShape},
+    device::DeviceChange,
     value::{ColumnLabel, Intent},
 };
 pub use channel::{GRANT_SQL, JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};

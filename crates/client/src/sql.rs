@@ -156,6 +156,6 @@ impl AsRef<[u8]> for Printed {
 fn is_encrypted(ty: &Type) -> bool {
     match ty.kind() {
         postgres::types::Kind::Domain(base) => is_encrypted(base),
-        _ => ty.name().starts_with("bsse_"),
+        _ => ty.name().starts_with("bsse_") && ty.name() != "bsse_bloom",
     }
 }

@@ -28,6 +28,10 @@ pub enum Purpose {
     ColumnValues,
     /// Makes one column's blind tags; from the keyring's root.
     ColumnTags,
+    /// Seals one device key's readings; from the keyring's root.
+    DeviceValues,
+    /// Makes one device key's trapdoors; from the keyring's root.
+    DeviceWords,
     /// The secret of a keyring's part of one search index; from the keyring's root.
     Index,
     /// Seals manifests and pending batches; from an epoch.
@@ -64,6 +68,8 @@ impl Purpose {
             Self::PartialSums => "bsse/1/partial-sums",
             Self::ColumnValues => "bsse/1/column-values",
             Self::ColumnTags => "bsse/1/column-tags",
+            Self::DeviceValues => "bsse/1/device-values",
+            Self::DeviceWords => "bsse/1/device-words",
             Self::Index => "bsse/1/index",
             Self::IndexRecords => "bsse/1/index-records",
             Self::WordOrder => "bsse/1/word-order",

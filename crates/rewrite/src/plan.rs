@@ -99,6 +99,8 @@ pub enum Intent {
     Query,
     /// Search for all its words. The rendered text no longer calls `bsse_plain_query`.
     PlainQuery,
+    /// Look for this word in devices' filters.
+    Word,
 }
 
 /// A column of a table or view.

@@ -144,6 +144,7 @@ fn describe(text: &str, slot: &Slot) -> String {
         }
         Intent::Query => "?".to_owned(),
         Intent::PlainQuery => "??".to_owned(),
+        Intent::Word => "@".to_owned(),
     };
     let source = slot.source.filter(|source| *source != slot.kind);
     let source = source.map(|kind| format!(":{}", kind.name())).unwrap_or_default();

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Amendment, Bytes, CertificateProof, Code, Credentials, EpochId, Failure, Id, MemberInfo,
-    Secret, SessionInfo, Token, command::Command,
+    Secret, SessionInfo, Token, command::Command, device::NewDeviceKey,
 };
 
 /// The first byte of every message that the server relays.
@@ -104,6 +104,8 @@ pub enum Call {
     Authorize(Command),
     /// Answered by [`Outcome::Amended`].
     Amend(Amendment),
+    /// Answered by [`Outcome::DeviceKey`].
+    CreateDeviceKey(NewDeviceKey),
     /// Answered by [`Outcome::Members`].
     Members,
 }
@@ -119,6 +121,10 @@ pub enum Outcome {
         grant: Option<Bytes>,
     },
     Members(Vec<MemberInfo>),
+    DeviceKey {
+        version: KeyringVersion,
+        key: Secret,
+    },
     LoggedIn {
         version: KeyringVersion,
         token: Token,

@@ -6,7 +6,7 @@
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::{IndexDefinition, Reveal, value::ColumnLabel};
+use crate::{IndexDefinition, Reveal, device::DeviceChange, value::ColumnLabel};
 
 /// A client's leave for one SQL call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,13 @@ pub enum Command {
         column: ColumnLabel,
         /// Its new policy.
         reveal: Reveal,
+    },
+    /// `bsse_withdraw_device_key` or `bsse_drop_device_key`.
+    ChangeDeviceKey {
+        /// The key's name.
+        name: String,
+        /// Which of the two.
+        change: DeviceChange,
     },
     /// `bsse_headline` with these options, any number of times. The defaults need no command.
     Headline(HeadlineOptions),

@@ -16,6 +16,7 @@ impl Code {
     pub const FEATURE_NOT_SUPPORTED: Self = Self(*b"0A000");
     pub const NULL_VALUE_NOT_ALLOWED: Self = Self(*b"22004");
     pub const INVALID_PARAMETER_VALUE: Self = Self(*b"22023");
+    pub const LENGTH_MISMATCH: Self = Self(*b"22026");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self(*b"22P02");
     pub const INVALID_AUTHORIZATION: Self = Self(*b"28000");
     pub const INVALID_PASSWORD: Self = Self(*b"28P01");

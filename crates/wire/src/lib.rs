@@ -11,6 +11,7 @@ mod checkpoint;
 mod column;
 pub mod command;
 mod compare;
+pub mod device;
 mod failure;
 pub mod frame;
 pub mod grant;

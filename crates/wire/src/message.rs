@@ -5,8 +5,12 @@ use bsse_crypto::{Key, Zeroizing};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token, channel::Outbound, compare::*,
-    member::*, search::*,
+    Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token,
+    channel::Outbound,
+    compare::*,
+    device::{DeviceOperation, DeviceReply},
+    member::*,
+    search::*,
 };
 
 /// Opens an exchange.
@@ -68,7 +72,10 @@ pub enum Operation {
     /// Answered by [`Reply::Folded`].
     Fold(Fold),
     /// Changes what the keyring says of a column. Answered by [`Reply::Record`].
-    ChangeColumn { column: ColumnId, change: ColumnChange },
+    ChangeColumn {
+        column: ColumnId,
+        change: ColumnChange,
+    },
     /// Puts values under their columns' keys. Answered by [`Reply::Resealed`].
     Reseal(Vec<(ColumnId, Bytes)>),
     /// Puts values under the newest epoch. Answered by [`Reply::Renewed`].
@@ -76,7 +83,11 @@ pub enum Operation {
     /// Answered by [`Reply::Epochs`].
     Epochs,
     /// Answered by [`Reply::Tag`].
-    Tag { column: ColumnId, probe: Bytes },
+    Tag {
+        column: ColumnId,
+        probe: Bytes,
+    },
+    Device(DeviceOperation),
     /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
     Print(Bytes),
     /// Answered by [`Reply::Written`].
@@ -88,7 +99,10 @@ pub enum Operation {
     /// Answered by [`Reply::Value`].
     Headline(HeadlineRequest),
     /// Merges all into one segment. Answered by [`Reply::Merged`].
-    Merge { index: IndexDefinition, state: IndexState },
+    Merge {
+        index: IndexDefinition,
+        state: IndexState,
+    },
 }
 
 /// What the worker sends.
@@ -146,6 +160,7 @@ pub enum Reply {
     Epochs(Vec<EpochId>),
     /// `None` if the worker will not tell, so that any value may equal the probe.
     Tag(Option<Bytes>),
+    Device(DeviceReply),
     /// An encrypted value.
     Value(Bytes),
     /// `merge` asks the backend to start a background merge with that token.

@@ -7,8 +7,8 @@
 //! | 1 | [`Content`] |
 //! | 1 | [`Scope`], with its [`Intent`] |
 //! | 16 | keyring |
-//! | 8 | epoch |
-//! | 16 | the session's salt, or the column's id |
+//! | 8 | epoch; zeros under a device's key |
+//! | 16 | the session's salt, or the id of the column or device key |
 //! | 1 + n | n, and n bytes: a [`ColumnLabel`] if the scope has one, then a blind tag if it has one |
 //! | 4 | checksum: the start of SHA-256 of all the above |
 //! | 24 + m + 16 | XChaCha20-Poly1305 of the padded plaintext, with all the above as associated data |
@@ -58,7 +58,7 @@ pub enum QueryForm {
     Plain = 1,
 }
 
-/// Which of an epoch's derived keys seals a value.
+/// Which of a keyring's derived keys seals a value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope<'a> {
     /// A session's key, which the session's client holds too.
@@ -82,6 +82,11 @@ pub enum Scope<'a> {
         /// What the value may be used for.
         intent: Intent,
     },
+    /// A device's key, which outlives epochs.
+    Device {
+        /// Random for each device key.
+        id: Id,
+    },
 }
 
 /// What a value of a sealed session was made for. The worker uses it for nothing else.
@@ -99,6 +104,8 @@ pub enum Intent {
     ILike,
     /// A search query.
     Query,
+    /// A word to look for in devices' filters and readings.
+    Word,
     /// Made by the worker for the client to read. It is never compared.
     Computed,
 }
@@ -166,6 +173,7 @@ impl<'a> Header<'a> {
             Scope::Session { salt } => (0, salt, None, &[][..]),
             Scope::Column { id, tag, label: None } => (1, id, None, tag),
             Scope::Column { id, tag, label } => (9, id, label, tag),
+            Scope::Device { id } => (16, id, None, &[][..]),
             Scope::Sealed { salt, intent } => {
                 let (scope, label) = match intent {
                     Intent::Store(label) => (2, label),
@@ -175,6 +183,7 @@ impl<'a> Header<'a> {
                     Intent::ILike => (6, None),
                     Intent::Query => (7, None),
                     Intent::Computed => (8, None),
+                    Intent::Word => (17, None),
                 };
                 (scope, salt, label, &[][..])
             }
@@ -215,6 +224,9 @@ impl<'a> Header<'a> {
                     tag.split_first_chunk().filter(|(_, t)| t.len() <= MAX_TAG_LEN)?;
                 Scope::Column { id, tag, label: Some(ColumnLabel(label)) }
             }
+            // A sum with a `numeric` of a thief's choice would tell of the others in it.
+            (16, 0) if content != Kind::Numeric.code() => Scope::Device { id },
+            (17, 0) => sealed(Intent::Word),
             _ => return None,
         };
         let header = Self { content: Content::from_code(content)?, keyring, epoch, scope };
@@ -363,8 +375,8 @@ mod tests {
     fn intents_keep_their_codes() {
         use Intent::*;
         let column = Store(Some(ColumnLabel::of("public", "mail", "sender")));
-        let intents = [Store(None), column, Equality, Order, Like, ILike, Query, Computed];
-        for (intent, code) in intents.into_iter().zip([2, 2, 3, 4, 5, 6, 7, 8]) {
+        let intents = [Store(None), column, Equality, Order, Like, ILike, Query, Computed, Word];
+        for (intent, code) in intents.into_iter().zip([2, 2, 3, 4, 5, 6, 7, 8, 17]) {
             let header = Header { scope: Scope::Sealed { salt: [3; 16], intent }, ..HEADER };
             let bytes = header.encode();
             assert_eq!((bytes[3], Header::parse(&bytes).unwrap().0), (code, header));

@@ -10,7 +10,9 @@
 //! and the roster's seal, which only the worker can make, covers the whole record.
 
 use bsse_crypto::{Key, KeyPair, PublicKey, Purpose, Zeroizing, sha256};
-use bsse_wire::{Bytes, Code, ColumnEntry, Failure, Id, Secret, command::IndexShape};
+use bsse_wire::{
+    Bytes, Code, ColumnEntry, Failure, Id, Secret, command::IndexShape, device::DeviceEntry,
+};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::member::Member;
@@ -52,6 +54,8 @@ pub struct Policy {
     pub columns: Vec<ColumnEntry>,
     /// If it is sealed, the search indexes that its clients have asked for.
     pub indexes: Vec<IndexShape>,
+    /// The device keys that have not been dropped.
+    pub devices: Vec<DeviceEntry>,
 }
 
 #[derive(Serialize, Deserialize)]

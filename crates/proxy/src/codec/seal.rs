@@ -170,6 +170,7 @@ fn seal_as(session: &Session, slot: &Slot, plain: &[u8]) -> Result<Ciphertext, F
                 ),
             }
         }
+        Intent::Word => session.seal(slot.kind, Use::Word, plain),
         Intent::Query => session.seal_query(utf8(plain)?),
         Intent::PlainQuery => session.seal_plain_query(utf8(plain)?),
     }

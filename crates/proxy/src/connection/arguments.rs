@@ -99,7 +99,7 @@ pub fn parameter_type(calls: &[Call], index: usize, declared: u32) -> u32 {
         Some("local" | "is_unique" | "unaccent" | "positions" | "escape_html") => {
             Type::scalar(Kind::Bool)
         }
-        Some("bits" | "max_words") => Type::scalar(Kind::Int4),
+        Some("bits" | "hashes" | "max_words") => Type::scalar(Kind::Int4),
         Some("words" | "filters") => Type { kind: Kind::Text, array: true },
         _ => Type::scalar(Kind::Text),
     };

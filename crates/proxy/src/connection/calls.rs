@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bsse_client::{
-    ColumnLabel, Command, Credentials, HeadlineOptions, IndexShape, Secret, Session,
+    ColumnLabel, Command, Credentials, DeviceChange, HeadlineOptions, IndexShape, Secret, Session,
 };
 use bsse_rewrite::{Argument, Call, Statement, Table};
 use bsse_wire::{Code, Failure};
@@ -101,6 +101,15 @@ impl Connection<'_> {
                 )?;
                 return Ok(recovery_key.to_string());
             }
+            "bsse_create_device_key" => {
+                let (bits, hashes) =
+                    (arguments.number("bits", 128)?, arguments.number("hashes", 9)?);
+                let name = arguments.text("name")?;
+                return Ok(self
+                    .session()?
+                    .create_device_key(self.pipe, name, bits, hashes)?
+                    .to_string());
+            }
             "bsse_login" => {
                 let local = arguments.flag("local", false)?;
                 let session =
@@ -158,6 +167,14 @@ impl Connection<'_> {
                 unique: arguments.flag("is_unique", false)?,
             },
             "bsse_drop_blind_index" => Command::DropBlindIndex { column: self.column(arguments)? },
+            "bsse_withdraw_device_key" => Command::ChangeDeviceKey {
+                name: arguments.text("name")?.to_owned(),
+                change: DeviceChange::Withdraw,
+            },
+            "bsse_drop_device_key" => Command::ChangeDeviceKey {
+                name: arguments.text("name")?.to_owned(),
+                change: DeviceChange::Drop,
+            },
             "bsse_allow" => Command::Allow {
                 column: self.column(arguments)?,
                 reveal: arguments
@@ -205,7 +222,11 @@ impl Connection<'_> {
 fn returns_text(call: &Call) -> bool {
     matches!(
         call.function,
-        "bsse_create_keyring" | "bsse_login" | "bsse_revoke_member" | "bsse_distrust_ca"
+        "bsse_create_keyring"
+            | "bsse_create_device_key"
+            | "bsse_login"
+            | "bsse_revoke_member"
+            | "bsse_distrust_ca"
     )
 }
 

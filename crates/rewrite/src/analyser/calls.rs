@@ -11,7 +11,7 @@ use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
 /// Each function with its required and its optional parameters.
-const SIGNATURES: [(&str, &str, &str); 22] = [
+const SIGNATURES: [(&str, &str, &str); 24] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
     ("bsse_logout", "", ""),
@@ -34,6 +34,8 @@ const SIGNATURES: [(&str, &str, &str); 22] = [
     ("bsse_create_vault", "name words", "filters profile capacity document_size top"),
     ("bsse_drop_vault", "name", ""),
     ("bsse_create_device_key", "name", "bits hashes"),
+    ("bsse_withdraw_device_key", "name", ""),
+    ("bsse_drop_device_key", "name", ""),
 ];
 
 pub(super) fn is_management(name: &str) -> bool {

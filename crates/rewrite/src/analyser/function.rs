@@ -10,7 +10,7 @@ use crate::catalog::{Column, Function, Type};
 use crate::flow::Value;
 use crate::refusal::{Refusal, Result, UNDEFINED_FUNCTION};
 use crate::scope::Output;
-use crate::tree::{constant_text, strings};
+use crate::tree::{constant_text, last_name, strings};
 
 /// Functions that run the SQL in their arguments.
 const DYNAMIC_SQL: [&str; 6] =
@@ -126,7 +126,9 @@ impl Analyser<'_> {
                 let hint = "Check the number and the names of the arguments.";
                 return Err(Refusal::new(UNDEFINED_FUNCTION, message, hint).stale());
             };
-            self.flow.assign(argument, parameter.protected, Intent::Store(None))?;
+            let is_word = parameter.name == "word" && last_name(&call.funcname) == "bsse_trapdoor";
+            let intent = if is_word { Intent::Word } else { Intent::Store(None) };
+            self.flow.assign(argument, parameter.protected, intent)?;
         }
         let columns = (!function.columns.is_empty()).then(|| Output::of(&function.columns));
         let row = columns.as_ref().filter(|columns| columns.is_protected()).map(|_| Type::RECORD);
@@ -183,6 +185,10 @@ fn signature(name: &str) -> Option<Function> {
         ),
         "bsse_plain_query" => ("query", Some(Type::QUERY), ""),
         "bsse_vault" => ("name request", Some(Type::of(Kind::Jsonb)), ""),
+        "bsse_trapdoor" => ("name word skip_others", None, ""),
+        "bsse_matches" => ("filter reading trapdoor", None, ""),
+        "bsse_device_key_id" => ("filter", None, ""),
+        "bsse_device_keys" => ("", None, "name id bits hashes words withdrawn"),
         "bsse_status" => ("", None, "worker_version attestation keyring member channel"),
         "bsse_members" => ("", None, "member access login"),
         "bsse_merge" | "bsse_checkpoint" => ("source", None, ""),
@@ -196,7 +202,7 @@ fn signature(name: &str) -> Option<Function> {
     };
     let typed = |name| match name {
         "query" => Column::new(name, Some(Type::QUERY)),
-        "value" => Column::new(name, Some(Type::of(Kind::Text))),
+        "value" | "word" | "reading" => Column::new(name, Some(Type::of(Kind::Text))),
         "score" => Column::new(name, Some(Type::of(Kind::Float8))),
         "request" => Column::new(name, Some(Type::of(Kind::Jsonb))),
         _ => Column::new(name, None),

@@ -1,0 +1,42 @@
+//! The rules for device keys and trapdoors.
+
+use bsse_wire::{Failure, command::Command, device::DeviceOperation, value::Intent};
+
+use super::{Standing, no_command, refusal, unfit};
+use crate::session::{Context, Sealed};
+
+/// Uses up the command for a change to a key.
+pub fn check(
+    context: &Context,
+    sealed: &Sealed,
+    operation: &DeviceOperation,
+) -> Result<(), Failure> {
+    match operation {
+        DeviceOperation::List => Ok(()),
+        DeviceOperation::Create(_) => {
+            Err(refusal("a sealed session gives a device key over the sealed channel alone")
+                .hint("Create it through bsse proxy, bsse device or the client library."))
+        }
+        DeviceOperation::Change { name, change } => {
+            let asked = Command::ChangeDeviceKey { name: name.clone(), change: *change };
+            let found = sealed.take(|command| (*command == asked).then_some(()));
+            found.ok_or_else(|| no_command("withdraw or drop a device key"))
+        }
+        DeviceOperation::Trapdoors { word, .. } => clients_word(context, word),
+        DeviceOperation::HasWord { text, word } => {
+            clients_word(context, word)?;
+            match Standing::read(context, text)? {
+                Standing::Reading | Standing::Stored(..) => Ok(()),
+                other => Err(unfit(other)),
+            }
+        }
+    }
+}
+
+fn clients_word(context: &Context, word: &[u8]) -> Result<(), Failure> {
+    if Standing::read(context, word)? == Standing::Probe(Intent::Word) {
+        return Ok(());
+    }
+    Err(refusal("the client did not seal the word for a trapdoor in this session")
+        .hint("Give bsse_trapdoor() its word as a constant or parameter, and prepare it again."))
+}
