@@ -2,7 +2,7 @@
 
 use bsse_wire::{
     Bytes, Failure, Reply,
-    value::{Header, Value},
+    value::{Header, Scope, Value},
 };
 
 use crate::keyring::Keyring;
@@ -12,6 +12,10 @@ use crate::keyring::Keyring;
 pub fn renew(keyring: &Keyring, values: &[Bytes]) -> Result<Reply, Failure> {
     let renewed = values.iter().map(|bytes| {
         let value = Value::parse(bytes)?;
+        // A device's reading is of no epoch.
+        if matches!(value.header.scope, Scope::Device { .. }) {
+            return Ok(bytes.clone());
+        }
         let (plain, (epoch, key)) =
             (keyring.open(&value)?, keyring.sealing_key(&value.header.scope));
         let header = Header { epoch, ..value.header };

@@ -4,7 +4,10 @@ mod census;
 mod reencrypt;
 mod rollback;
 
-use bsse_wire::{EpochId, Id, value::Header};
+use bsse_wire::{
+    EpochId, Id,
+    value::{Header, Scope},
+};
 
 pub use self::rollback::{
     after_rollback, after_transaction, before_commit, is_committed, note_change,
@@ -18,10 +21,11 @@ use crate::pg::{
     transaction::Snapshot,
 };
 
-/// The epoch of an encrypted value, if it is one of `keyring`'s.
+/// The epoch of an encrypted value, if it is one of `keyring`'s. A device's reading has none.
 fn epoch_of(value: Cell, keyring: Id) -> Option<EpochId> {
     let (header, _) = Header::parse(value.stored_head()).or_raise();
-    (header.keyring == keyring).then_some(header.epoch)
+    let is_reading = matches!(header.scope, Scope::Device { .. });
+    (header.keyring == keyring && !is_reading).then_some(header.epoch)
 }
 
 /// Locks `source` with its partitions or children, and returns those that store rows, by OID.

@@ -8,8 +8,8 @@
 mod aggregate;
 mod column;
 mod compare;
-mod epoch;
 mod device;
+mod epoch;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;

@@ -238,6 +238,9 @@ fn owners_manage_keys_readers_search_and_devices_outlast_rotation() {
     database.connect().run(&hall.insert(1, "door"));
     sql.run("SELECT bsse_rotate_keys()");
     database.connect().run(&hall.insert(2, "door"));
+    sql.run("INSERT INTO reading VALUES (3, 'by a member'); SELECT bsse_rotate_keys()");
+    sql.run("CALL bsse_reencrypt('reading')");
+    assert_eq!(sql.rows("SELECT is_newest, stored_values FROM bsse_epochs('reading')"), ["t|1"]);
     for access in ["writer", "reader"] {
         sql.run(&format!("SELECT bsse_add_member('{access}', '{PASSWORD}', '{access}')"));
         let mut member = database.connect();

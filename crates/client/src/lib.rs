@@ -30,8 +30,8 @@
 
 mod channel;
 mod column;
-mod epochs;
 mod device;
+mod epochs;
 mod keyring;
 mod session;
 mod sql;

@@ -19,10 +19,10 @@ use crate::{
 
 impl Session {
     /// The client's value `bytes`, under the newest epoch. One whose epoch the keyring lacks is an
-    /// error. A query is never stored, and is left as it is.
+    /// error. A query, which is never stored, and a device's reading are left as they are.
     pub fn take_over(self, bytes: Vec<u8>) -> Vec<u8> {
         let header = Value::parse(&bytes).or_raise().header;
-        if header.content == Content::Query {
+        if header.content == Content::Query || matches!(header.scope, Scope::Device { .. }) {
             return bytes;
         }
         let client = self.client().or_raise();
