@@ -1,7 +1,7 @@
 //! What a word costs a device, beside the constructions that Muñoz et al. compare, at their
 //! parameters: 128 bits, 9 hashes, and 10 words of a few tens of characters to a filter.
 
-use std::{convert::Infallible, hint::black_box};
+use std::{hint::black_box, time::Instant};
 
 use aes::{
     Aes128Enc,
@@ -134,8 +134,9 @@ impl Figures {
 
 fn fastest(mut work: impl FnMut()) -> f64 {
     let round = |_| {
-        let Ok(seconds) = report::seconds(|| Ok::<_, Infallible>(black_box(&mut work)()));
-        seconds * 1e9
+        let start = Instant::now();
+        black_box(&mut work)();
+        start.elapsed().as_secs_f64() * 1e9
     };
     (0..ROUNDS).map(round).fold(f64::INFINITY, f64::min)
 }
