@@ -58,7 +58,8 @@ impl Importer {
 #[test]
 fn the_manual_is_right() {
     let (database, page) = (database(), Page::open("importing.md"));
-    let mut sql = database.logged_in("acme");
+    // A sealed keyring, read through a proxy that shares the importer's pins.
+    let mut sql = database.sealed().logged_in("acme");
     assert_eq!(page.run(&database, "create"), page.block("created").1);
     assert_eq!(page.run(&database, "ambiguous"), page.block("settled").1);
     assert_eq!(sql.rows("TABLE days"), ["1|2024-02-01|Stocktaking"]);
@@ -141,6 +142,12 @@ fn it_is_all_or_nothing_unless_told_otherwise() {
     let mut importer = Importer::new();
     let file = "id,n,memo\n1,5,marmoset\n\n2,capybara,x\n3,8675309421,y\n";
     importer.refuses(file, "--table t --create --type n=int8", "line 4: column \"n\"");
+    importer.sql.fails("TABLE t", "42P01");
+    importer.refuses(
+        file,
+        "--table t --create --index --language klingon",
+        "n is text because of line 4",
+    );
     importer.sql.fails("TABLE t", "42P01");
 
     importer.sql.run("CREATE TABLE t (id int PRIMARY KEY, n bsse_int8, memo bsse_text)");

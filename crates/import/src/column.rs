@@ -71,6 +71,11 @@ impl Column {
         })
     }
 
+    /// Whether `text` makes sense in any spelling, be it one that is ruled out.
+    pub(crate) fn has_spelling_for(&self, text: &str) -> bool {
+        self.candidates.iter().any(|candidate| candidate.makes_sense(self.kind, text))
+    }
+
     /// The one reading of `text`, which may be that it is bad; or else why there is no such thing.
     fn agreed(&mut self, text: &str, is_date: bool) -> Result<Result<Vec<u8>, String>, String> {
         let (what, option) = match is_date {
@@ -87,7 +92,7 @@ impl Column {
             }
             None => {}
         }
-        if self.candidates.iter().any(|candidate| candidate.makes_sense(kind, text)) {
+        if self.has_spelling_for(text) {
             return Err(format!("spells this {what} unlike its others; mend it, or pass {option}"));
         }
         let cause = self.candidates.iter().find_map(|candidate| candidate.read(kind, text).err());
@@ -114,58 +119,16 @@ impl Candidate {
     }
 
     fn read(&self, kind: Kind, text: &str) -> Result<Vec<u8>, String> {
-        let standard = self.spelling.standard(text);
-        parse(
-            kind,
-            &standard.ok_or_else(|| bsse_value::Error::Syntax(kind).to_string())?,
-            &self.settings,
-        )
+        let standard = self.spelling.standard(text).ok_or(bsse_value::Error::Syntax(kind));
+        parse(kind, &standard.map_err(|error| error.to_string())?, &self.settings)
     }
-}
-
-/// The type of a new column with these first values.
-pub fn guess(sample: &[&Cell], options: &Options) -> Kind {
-    let is_blank = |cell: &&Cell| cell.text().trim().is_empty();
-    let cells: Vec<&Cell> = sample.iter().copied().filter(|cell| !is_blank(cell)).collect();
-    let all = |test: &dyn Fn(&str) -> bool| cells.iter().all(|cell| test(cell.text().trim()));
-    let has_strings = cells.iter().any(|cell| matches!(cell, Cell::String(_)));
-    let is_nested = |cell: &&Cell| matches!(cell, Cell::Json(json) if json.starts_with(['{', '[']));
-    let fits = |kind| {
-        let column = Column::new(0, "", kind, std::iter::empty(), options);
-        cells.iter().all(|cell| match cell {
-            Cell::Json(_) => kind == Kind::Numeric,
-            // One that is spelt unlike the others is for `read` to report.
-            _ => column.candidates.iter().any(|spelling| spelling.makes_sense(kind, cell.text())),
-        })
-    };
-    if cells.is_empty() {
-        Kind::Text
-    } else if cells.iter().any(is_nested) {
-        Kind::Jsonb
-    } else if !has_strings && all(&|text| ["true", "false"].contains(&&*text.to_lowercase())) {
-        Kind::Bool
-    } else if !has_strings && all(&could_be_quantity) && fits(Kind::Numeric) {
-        let is_whole = |cell: &&Cell| {
-            let (text, mark) = (cell.text().trim(), options.numbers);
-            let mark = mark.filter(|_| matches!(cell, Cell::Written(_)));
-            let standard = mark.map_or(Some(text.into()), |mark| mark.standard(text));
-            standard.is_some_and(|text| text.parse::<i64>().is_ok())
-        };
-        if cells.iter().all(is_whole) { Kind::Int8 } else { Kind::Numeric }
-    } else if all(&could_be_date) && fits(Kind::Timestamp) {
-        if all(&|text| !text.contains(':')) { Kind::Date } else { Kind::Timestamptz }
-    } else {
-        Kind::Text
-    }
-}
-
-/// Whether a new column with only this value would be one of numbers or of dates.
-pub fn is_number_or_date(text: &str) -> bool {
-    !matches!(guess(&[&Cell::Written(text.into())], &Options::default()), Kind::Text | Kind::Bool)
 }
 
 /// Refuses what PostgreSQL would drop unasked, a date's time of day; and takes `12.0` for 12.
 fn parse(kind: Kind, text: &str, settings: &Settings) -> Result<Vec<u8>, String> {
+    if text.contains('\0') {
+        return Err("PostgreSQL cannot store the character NUL".into());
+    }
     let is_integer = matches!(kind, Kind::Int2 | Kind::Int4 | Kind::Int8);
     let whole = text.split_once('.').filter(|(_, zeros)| zeros.bytes().all(|digit| digit == b'0'));
     let text = whole.filter(|_| is_integer).map_or(text, |(whole, _)| whole);
@@ -181,20 +144,4 @@ fn parse(kind: Kind, text: &str, settings: &Settings) -> Result<Vec<u8>, String>
 
 fn is_text(kind: Kind) -> bool {
     matches!(kind, Kind::Text | Kind::Citext | Kind::Char | Kind::Other)
-}
-
-/// Not `007`, `+47123456`, `555 123 456`, `10.200.100.100` or `12E3`, which are codes and would not
-/// print the same again.
-fn could_be_quantity(text: &str) -> bool {
-    let digits = text.trim_start_matches(['-', '−']);
-    let is_code = matches!(digits.as_bytes(), [b'0', b'0'..=b'9', ..])
-        || digits.split('.').count() == 4
-        || digits.contains([' ', 'e', 'E']) && !digits.contains(['.', ',', '+', '-']);
-    digits.starts_with(|c: char| c.is_ascii_digit()) && !is_code
-}
-
-/// Not the version `1.2.10`, the code `00010203` or the word `epoch`.
-fn could_be_date(text: &str) -> bool {
-    let digits = text.bytes().filter(u8::is_ascii_digit).count();
-    (1..text.len()).contains(&digits) && (text.len() >= 8 || text.contains('/'))
 }

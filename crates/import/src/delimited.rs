@@ -5,7 +5,7 @@ mod records;
 use std::iter;
 
 use crate::input::Peeked;
-use crate::{Cell, Error, Options, Place, Result, Row, Rows, column};
+use crate::{Cell, Error, Options, Place, Result, Row, Rows, guess};
 use records::{Record, Records};
 
 /// How many records decide on the separator and the header.
@@ -29,7 +29,11 @@ pub fn read(
         let rows = first.iter().filter(|row| row.line > line).map(Record::used_width);
         let width = rows.chain([header.used_width()]).max().unwrap_or_default();
         let titles = header.fields.iter().take(width).map(|title| title.trim().to_owned());
-        (titles.collect(), Some(header))
+        let titles: Vec<_> = titles.collect();
+        if options.header_line.is_none() && titles.iter().any(String::is_empty) {
+            notes.push(format!("Line {line} leaves a column unnamed; see --header-line."));
+        }
+        (titles, Some(header))
     } else {
         (options.columns.clone(), None)
     };
@@ -43,9 +47,13 @@ pub fn read(
     };
     // Files that were joined repeat their header.
     let header = header.map(|header| header.fields).filter(|titles| titles.len() > 1);
-    let rows = records
+    let mut records = records
         .filter(move |record| !record.as_ref().is_ok_and(|r| Some(&r.fields) == header.as_ref()))
-        .map(move |record| shape.row(record?));
+        .peekable();
+    let rows = iter::from_fn(move || {
+        let record = records.next()?;
+        Some(record.and_then(|record| shape.row(record, records.peek().is_none())))
+    });
     Ok((titles, Box::new(rows)))
 }
 
@@ -60,8 +68,13 @@ struct Shape {
 }
 
 impl Shape {
-    fn row(&self, record: Record) -> Result<Row> {
+    fn row(&self, record: Record, is_last: bool) -> Result<Row> {
         let place = Place::Line(record.line);
+        if is_last && is_total(&record) && self.options.header_line.is_none() {
+            let cause = "it seems to be a total; leave it out with --skip-bad-rows, or pass \
+                         --header-line to take all below that line for rows";
+            return Err(Error::Row(place, cause.into()));
+        }
         let misfit = if record.used_width() > self.width {
             Some("put quotes around a field that holds the separator, or see --separator")
         } else if record.fields.len() < self.needed && !self.options.short_rows {
@@ -95,7 +108,9 @@ fn header(
     let is_above = |record: &Result<Record>| record.as_ref().is_ok_and(|r| r.line < line);
     let header = records.find(|record| !is_above(record));
     let header = header.ok_or(Error::File("it has no header line"))??;
-    let is_value = |title: &String| title.contains('@') || column::is_number_or_date(title);
+    let is_value = |title: &String| {
+        title.contains('@') || guess::is_number_or_date(&Cell::Written(title.clone()), options)
+    };
     if options.header_line.is_none() && header.fields.iter().any(is_value) {
         let cause = format!(
             "it seems to hold values, not the columns' names; give those with --columns, or pass \
@@ -105,6 +120,12 @@ fn header(
         return Err(Error::Doubt(Place::Line(header.line), cause));
     }
     Ok(header)
+}
+
+fn is_total(record: &Record) -> bool {
+    let label = record.fields.iter().map(|field| field.trim()).find(|field| !field.is_empty());
+    let label = label.unwrap_or_default().trim_end_matches(':').to_lowercase();
+    ["total", "totals", "grand total", "sum"].contains(&label.as_str())
 }
 
 /// Passes over titles and remarks, which fill few of the cells that rows have.

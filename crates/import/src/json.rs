@@ -12,8 +12,11 @@ use crate::{Cell, Error, Options, Place, Result, Row, Rows, look_ahead, same_nam
 /// An object's members in their order. Values stay text, so that no number is rounded.
 struct Members(Vec<(String, Box<RawValue>)>);
 
+/// A remark or a fence at the top does not make it CSV, and is refused as bad JSON.
 pub fn is_json(head: &[u8]) -> bool {
-    let mut marks = head.iter().filter(|byte| !byte.is_ascii_whitespace());
+    let is_remark = |line: &&[u8]| matches!(line, [b'#' | b'/' | b'`', ..]);
+    let lines = head.split(|&byte| byte == b'\n').skip_while(is_remark);
+    let mut marks = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
     matches!(
         [marks.next(), marks.next()],
         [Some(b'{'), Some(b'"' | b'}')] | [Some(b'['), Some(b'{')]

@@ -8,6 +8,7 @@
 mod column;
 mod delimited;
 mod error;
+mod guess;
 mod input;
 mod json;
 mod mail;
@@ -133,8 +134,18 @@ impl Reader {
     pub fn guess(&self, index: usize) -> Kind {
         match self.format {
             Format::Mail => mail::kind(index),
-            _ => column::guess(&self.sample_of(index).collect::<Vec<_>>(), &self.options),
+            _ => guess::kind(self.sample_of(index), &self.options),
         }
+    }
+
+    /// The first row that keeps a column of mostly numbers or dates from being read as such: an
+    /// `n/a`, or a row of units.
+    pub fn odd_one_out(&self, index: usize) -> Option<&Place> {
+        let filled = self.sample.iter().flatten().filter_map(|row| {
+            Some((&row.place, guess::is_number_or_date(row.cells[index].as_ref()?, &self.options)))
+        });
+        let (typed, others): (Vec<_>, Vec<_>) = filled.partition(|(_, is_typed)| *is_typed);
+        others.first().filter(|_| typed.len() >= others.len()).map(|(place, _)| *place)
     }
 
     /// A way to read a column as `kind`. Make it before taking any row.

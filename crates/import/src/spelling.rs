@@ -59,7 +59,10 @@ fn number(text: &str, decimal: char, thousands: char) -> Option<String> {
         // NaN or Infinity, if anything.
         return Some(text.into());
     }
-    let (sign, text) = match text.strip_prefix(['-', '−']) {
+    // Ledgers write a debit in brackets, or with the sign last.
+    let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    let negative = text.strip_prefix(['-', '−']).or(text.strip_suffix('-')).or(bracketed);
+    let (sign, text) = match negative {
         Some(rest) => ("-", rest),
         None => ("", text.strip_prefix('+').unwrap_or(text)),
     };

@@ -121,7 +121,9 @@ fn what_reads_two_ways_is_refused_until_a_value_or_an_option_settles_it() {
 #[test]
 fn no_value_is_changed_to_fit_a_type() {
     let unsaid = Options::default();
-    for code in ["007", "+4712345678", "555 123 456", "10.200.100.100", "12E3", "1.2.10", "NaN"] {
+    for code in
+        ["007", "+4712345678", "555 123 456", "10.200.100.100", "(555)", "12E3", "1.2.10", "NaN"]
+    {
         assert_eq!(values(&[code], &unsaid, &[]), format!("text / {code}"));
     }
     assert_eq!(values(&[" indented "], &unsaid, &[]), "text /  indented ");
@@ -150,6 +152,7 @@ fn damage_is_named_by_its_line_and_never_quoted() {
         (b"1,secret\n2,y\n", "line 1: it seems to hold values"),
         (b"{\"a\":1}\n\"secret\"\n", "line 2: it is not one whole JSON object"),
         (b"{\"a\":\"secret\",\"A\":2}\n", "twice"),
+        (b"# secret\n{\"a\":1}\n", "line 1: it is not one whole JSON object"),
         (b"[{\"a\":\"secret\"}]", "JSON array"),
         (b"", "no header"),
     ] {
@@ -159,6 +162,21 @@ fn damage_is_named_by_its_line_and_never_quoted() {
     let zipped = gzip(PANTRY.as_bytes());
     let cut = Reader::new(Cursor::new(zipped[..zipped.len() - 9].to_vec()), &Options::default());
     assert!(matches!(cut, Err(Error::Io(_))));
+}
+
+#[test]
+fn what_a_spreadsheet_adds_is_not_taken_for_data_unseen() {
+    let unsaid = Options::default();
+    assert_eq!(values(&["(20.75)", "1.5-"], &unsaid, &[]), "numeric / -20.75 / -1.5");
+    assert_eq!(values(&["12\u{a0}000"], &unsaid, &[]), "int8 / 12000");
+    let sums = "name,n\nTotal,1\nKim,2\nTotal,3\n";
+    assert_has(read(sums), &["/ Total|1 / Kim|2 / line 4: it seems to be a total"]);
+    let all = Options { header_line: Some(1), ..Options::default() };
+    assert_has(read_with(sums, &all, &[]), &["/ Total|3"]);
+
+    let reader = Reader::new(&b"Box,,Size\nx,kg,y\nx,5,y\nx,6,7\n"[..], &unsaid).unwrap();
+    assert_eq!(reader.notes, ["Line 1 leaves a column unnamed; see --header-line."]);
+    assert_eq!([0, 1, 2].map(|i| reader.odd_one_out(i)), [None, Some(&Place::Line(2)), None]);
 }
 
 #[test]

@@ -70,6 +70,17 @@ impl Arguments {
             Source { index, field: Field { name: name.clone(), kind, is_encrypted } }
         };
         let sources: Vec<_> = offered.iter().map(source).collect();
+        for Source { index, field } in &sources {
+            let is_chosen = types.iter().any(|(column, _)| column.index == *index);
+            if let (Kind::Text, false, Some(place)) =
+                (field.kind, is_chosen, reader.odd_one_out(*index))
+            {
+                let name = &field.name;
+                let note =
+                    format!("Column {name} is text because of {place}; see --null and --type.");
+                reader.notes.push(note);
+            }
+        }
 
         let mut fields: Vec<_> = sources.iter().map(|source| source.field.clone()).collect();
         let name = match &self.key {
