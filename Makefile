@@ -1,7 +1,7 @@
 # `make help` lists the targets.
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
-.PHONY: tools-debug tools-release demo bench bench-traffic
+.PHONY: tools-debug tools-release demo bench bench-traffic bench-vault
 .PHONY: manifest-test gramine-test firmware-test bench-device
 .NOTPARALLEL:
 
@@ -59,6 +59,9 @@ bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DU
 .PHONY: bench-tenants
 bench-tenants: tools-$(PROFILE) ## One tenant among many, beside the same rows alone (TENANTS, ROWS, ROUNDS)
 	@$(TOOLS) tenants
+
+bench-vault: tools-$(PROFILE) ## Time a vault's put, find, get and check (DATA, ROWS, REQUESTS)
+	@$(TOOLS) vault
 
 test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 

@@ -18,6 +18,9 @@ pub fn for_operation(operation: &Operation) -> Access {
         Operation::Epochs | Operation::Renew(_) => Reader,
         Operation::Search(_) | Operation::Count(_) | Operation::Headline(_) => Reader,
         Operation::Reseal(_) | Operation::Write(_) | Operation::Merge { .. } => Writer,
+        Operation::CreateVault { .. } | Operation::DropVault { .. } => Writer,
+        // Whether it writes shows only once it is opened.
+        Operation::AskVault { .. } | Operation::CallVault { .. } => Reader,
         Operation::ChangeColumn { change, .. } => match change {
             ColumnChange::Index | ColumnChange::Unindex => Writer,
             ColumnChange::Allow(_) => Owner,
@@ -36,6 +39,7 @@ pub fn for_command(command: &Command) -> Access {
     match command {
         Command::Headline(_) => Reader,
         Command::CreateSearchIndex(_) | Command::Reindex => Writer,
+        Command::CreateVault { .. } | Command::DropVault { .. } => Writer,
         Command::CreateBlindIndex { .. } | Command::DropBlindIndex { .. } => Writer,
         Command::ChangeDeviceKey { .. } => Owner,
         Command::Allow { .. } | Command::DropKeyring => Owner,

@@ -14,6 +14,7 @@ use crate::{
     peer::{Peer, Stream},
     search,
     session::{Context, Presented, Session},
+    vault,
     worker::Worker,
 };
 
@@ -129,6 +130,14 @@ fn operate(
         Operation::Order(pair) => compare::order(context, &pair),
         Operation::Hash(value) => compare::hash(context, &value),
         Operation::Fold(fold) => aggregate::fold(context, &fold),
+        Operation::CreateVault { name, shape } => {
+            vault::create(worker, peer, context, name, &shape)
+        }
+        Operation::DropVault { name } => vault::drop(worker, context, &name),
+        Operation::AskVault { name, request } => vault::ask(worker, peer, context, &name, &request),
+        Operation::CallVault { name, message } => {
+            vault::call(worker, peer, context, &name, &message)
+        }
         Operation::Write(request) => search::write(worker, peer, context, request),
         Operation::Search(request) => search::search(worker, peer, context, &request),
         Operation::Count(selection) => search::count(worker, peer, context, &selection),

@@ -5,6 +5,7 @@ mod gate;
 mod member;
 mod record;
 mod recovery;
+mod sealer;
 mod throttle;
 
 use bsse_crypto::{Key, Purpose, Zeroizing};
@@ -21,6 +22,7 @@ pub use self::{
     draft::{Draft, Next},
     gate::{Channel, Gate},
     member::Identity,
+    sealer::Records,
     throttle::Throttle,
 };
 
@@ -93,6 +95,10 @@ impl Keyring {
     /// Where direct sessions can make indexes, the server's word on them is all there is.
     pub fn accepts_index(&self, shape: &IndexShape) -> bool {
         !self.is_sealed() || self.policy.indexes.contains(shape)
+    }
+
+    pub fn vaults(&self) -> &crate::vault::Register {
+        &self.policy.vaults
     }
 
     pub fn is_sealed(&self) -> bool {

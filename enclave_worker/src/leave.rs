@@ -56,6 +56,16 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
         // These ask `column_command`, `may_seal_for` and `may_tag`, which do more than refuse.
         Operation::ChangeColumn { .. } | Operation::Reseal(_) | Operation::Tag { .. } => Ok(()),
         Operation::Device(operation) => device::check(context, sealed, operation),
+        Operation::CreateVault { name, shape } => {
+            let create = Command::CreateVault { name: name.clone(), shape: shape.clone() };
+            use_up(sealed, &create, "create a vault")
+        }
+        Operation::DropVault { name } => {
+            use_up(sealed, &Command::DropVault { name: name.clone() }, "drop a vault")
+        }
+        Operation::AskVault { .. } => Err(no_command("ask a vault")),
+        // The client has sealed it whole, and it is accepted once.
+        Operation::CallVault { .. } => Ok(()),
         // Its rows come later, and each cell passes `indexable`.
         Operation::Write(request) => {
             index(context, &request.index)?;
@@ -132,9 +142,7 @@ pub fn column_command(
 /// Uses up the command to drop the keyring.
 pub fn drop_command(context: &Context) -> Result<(), Failure> {
     let Some(sealed) = context.sealed() else { return Ok(()) };
-    sealed
-        .take(|command| (*command == Command::DropKeyring).then_some(()))
-        .ok_or_else(|| no_command("drop the keyring"))
+    use_up(sealed, &Command::DropKeyring, "drop the keyring")
 }
 
 /// Whether a value may get the key, tag and policy of a column.
@@ -277,6 +285,10 @@ fn index(context: &Context, definition: &IndexDefinition) -> Result<(), Failure>
         "Call bsse_create_search_index() through bsse proxy or the client library. If one of its \
          columns was renamed, drop the index first.",
     ))
+}
+
+fn use_up(sealed: &Sealed, wanted: &Command, what: &str) -> Result<(), Failure> {
+    sealed.take(|command| (command == wanted).then_some(())).ok_or_else(|| no_command(what))
 }
 
 fn build(sealed: &Sealed, definition: &IndexDefinition) -> Result<(), Failure> {

@@ -19,6 +19,7 @@ mod peer;
 mod platform;
 mod search;
 mod session;
+mod vault;
 mod worker;
 mod worker_key;
 

@@ -17,6 +17,7 @@ mod relay;
 mod search;
 mod session;
 mod value;
+mod vault;
 mod worker;
 
 pgrx::pg_module_magic!();

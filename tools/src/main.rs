@@ -11,6 +11,7 @@ mod report;
 mod sheet;
 mod tenants;
 mod traffic;
+mod vault;
 
 use std::env;
 use std::path::PathBuf;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         Some("tenants") => tenants::run(),
         Some("device") => device::run(),
         Some("traffic") => traffic::run(),
+        Some("vault") => vault::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),
     };
     match result {

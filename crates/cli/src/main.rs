@@ -10,6 +10,7 @@ mod proxy;
 mod reencrypt;
 mod search;
 mod trust;
+mod vault;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -54,6 +55,9 @@ enum Command {
     /// Manage the keys of devices that write without a login
     #[command(subcommand)]
     Device(device::Arguments),
+    /// Keep documents in a vault, whose every answer is verified
+    #[command(subcommand)]
+    Vault(vault::Command),
 }
 
 fn main() -> ExitCode {
@@ -68,6 +72,7 @@ fn main() -> ExitCode {
         Command::Manuals(arguments) => arguments.run(Arguments::command()),
         Command::Search(arguments) => arguments.run(&common),
         Command::Device(arguments) => arguments.run(&common),
+        Command::Vault(command) => command.run(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)

@@ -15,7 +15,7 @@ use bsse_wire::{
     grant::Grant,
 };
 
-use crate::{Anchor, Error, Pin, WorkerKey};
+use crate::{Anchor, Error, Pin, WorkerKey, vault::Caller};
 
 /// Takes a message as `bytea`, and returns the worker's answer as `bytea`.
 pub const RELAY_SQL: &str = "SELECT bsse.relay($1)";
@@ -64,6 +64,7 @@ pub struct Channel {
     id: Id,
     keys: Keys,
     next_number: AtomicU64,
+    pub vaults: Caller,
 }
 
 impl Channel {
@@ -80,7 +81,8 @@ impl Channel {
             Anchor::Sgx { policy, collateral } => handshake.check_quote(policy, collateral)?,
         }
         let (id, keys) = (handshake.welcome.offer.channel, handshake.keys);
-        Ok(Self { id, keys, next_number: AtomicU64::new(1) })
+        let vaults = Caller::new(keys.for_vaults());
+        Ok(Self { id, keys, next_number: AtomicU64::new(1), vaults })
     }
 
     /// Where the first call goes, which concerns `keyring`.

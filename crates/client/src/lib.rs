@@ -37,6 +37,7 @@ mod session;
 mod sql;
 mod target;
 mod trust;
+mod vault;
 
 pub use bsse_attest::Policy;
 pub use bsse_crypto::Holder;
@@ -46,6 +47,7 @@ pub use bsse_wire::{
     command::{Command, HeadlineOptions, IndexShape},
     device::DeviceChange,
     value::{ColumnLabel, Intent},
+    vault::{Profile, VaultShape},
 };
 pub use channel::{GRANT_SQL, JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
 pub use column::{COLUMNS_SQL, Column};
@@ -55,3 +57,4 @@ pub use session::{Ciphertext, Plaintext, Session, provision};
 pub use sql::{Hit, Printed, server_error};
 pub use target::{Target, connect};
 pub use trust::{Anchor, Pin, Subject, Trust, WorkerKey};
+pub use vault::{Checked, Found, VAULT_SQL, Vault, VaultHit, VaultTransaction, Visit};

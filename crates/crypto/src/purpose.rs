@@ -42,6 +42,14 @@ pub enum Purpose {
     BlockLabels,
     /// Seals a segment's blocks; from the segment's key.
     BlockValues,
+    /// The secret of one vault; from the keyring's root.
+    Vault,
+    /// Seals a vault's head; from an epoch.
+    VaultRecords,
+    /// Hashes the ids of a vault's documents; from the vault's secret.
+    VaultIds,
+    /// Seals one direction of a session's calls to vaults; from the channel's key for it.
+    VaultMessages,
     /// The private half of the pair that clients pin; from the worker's key.
     WorkerIdentity,
     /// Seals what a client sends over a channel; from the handshake's ECDH secrets.
@@ -75,6 +83,10 @@ impl Purpose {
             Self::WordOrder => "bsse/1/word-order",
             Self::BlockLabels => "bsse/1/block-labels",
             Self::BlockValues => "bsse/1/block-values",
+            Self::Vault => "bsse/1/vault",
+            Self::VaultRecords => "bsse/1/vault-records",
+            Self::VaultIds => "bsse/1/vault-ids",
+            Self::VaultMessages => "bsse/1/vault-messages",
             Self::WorkerIdentity => "bsse/1/worker-identity",
             Self::ChannelCalls => "bsse/1/channel-calls",
             Self::ChannelReplies => "bsse/1/channel-replies",

@@ -8,6 +8,7 @@ mod members;
 mod scope;
 mod step;
 mod upkeep;
+mod vault;
 
 use std::collections::HashMap;
 use std::rc::Rc;

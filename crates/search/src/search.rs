@@ -79,6 +79,20 @@ impl Index<'_> {
         })
     }
 
+    /// [`Index::count`] and [`Index::search`] in one pass.
+    pub fn count_and_search(
+        &self,
+        store: &mut dyn Store,
+        state: &State,
+        query: &Query,
+        order: Order,
+        limit: Limit,
+    ) -> Result<(u64, Vec<Hit>)> {
+        self.with_matches(store, state, query, Some(order), |matches| {
+            Ok((matches.count() as u64, rank::hits(matches, order, limit)?))
+        })
+    }
+
     /// The number of rows that match.
     pub fn count(&self, store: &mut dyn Store, state: &State, query: &Query) -> Result<u64> {
         self.with_matches(store, state, query, None, |matches| Ok(matches.count() as u64))

@@ -190,6 +190,11 @@ impl Keys {
         self.replies.derive(Purpose::ChannelGrants, &[])
     }
 
+    /// The keys for calls to vaults. Those are too long, and wait too long, to be [`Call`]s.
+    pub fn for_vaults(&self) -> crate::vault::Keys {
+        crate::vault::Keys::new(&self.calls, &self.replies)
+    }
+
     /// The caller never uses a `number` twice.
     pub fn seal_call(&self, to: Address, number: u64, call: &Call) -> Envelope {
         Envelope { sealed: seal(&self.calls, number, &encode(&to), call), to, number }

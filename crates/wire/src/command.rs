@@ -6,7 +6,7 @@
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::{IndexDefinition, Reveal, device::DeviceChange, value::ColumnLabel};
+use crate::{IndexDefinition, Reveal, device::DeviceChange, value::ColumnLabel, vault::VaultShape};
 
 /// A client's leave for one SQL call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,18 @@ pub enum Command {
         name: String,
         /// Which of the two.
         change: DeviceChange,
+    },
+    /// `bsse_create_vault`.
+    CreateVault {
+        /// The vault's name.
+        name: String,
+        /// The other arguments.
+        shape: VaultShape,
+    },
+    /// `bsse_drop_vault`.
+    DropVault {
+        /// The vault's name.
+        name: String,
     },
     /// `bsse_headline` with these options, any number of times. The defaults need no command.
     Headline(HeadlineOptions),

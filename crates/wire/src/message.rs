@@ -11,6 +11,7 @@ use crate::{
     device::{DeviceOperation, DeviceReply},
     member::*,
     search::*,
+    vault::{VaultNeed, VaultShape},
 };
 
 /// Opens an exchange.
@@ -90,6 +91,26 @@ pub enum Operation {
     Device(DeviceOperation),
     /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
     Print(Bytes),
+    /// Answered by [`Reply::Record`].
+    CreateVault {
+        name: String,
+        shape: VaultShape,
+    },
+    /// Answered by [`Reply::Record`].
+    DropVault {
+        name: String,
+    },
+    /// A direct session's request to a vault: an encrypted `jsonb`. Answered by [`Reply::Value`].
+    AskVault {
+        name: String,
+        request: Bytes,
+    },
+    /// A sealed client's [call](crate::vault::Call). Answered by [`Reply::Value`], with the sealed
+    /// [outcome](crate::vault::Outcome).
+    CallVault {
+        name: String,
+        message: Bytes,
+    },
     /// Answered by [`Reply::Written`].
     Write(WriteRequest),
     /// Answered by [`Reply::Hits`].
@@ -201,6 +222,8 @@ pub enum Need {
     Blocks(Vec<Id>),
     /// Stores labelled blocks. Answered by [`Answer::Stored`].
     Store { segment: Id, blocks: Vec<(Id, Bytes)> },
+    /// Something of a vault.
+    Vault(VaultNeed),
     /// More of a [`WriteRequest`]. Answered by [`Answer::Changes`].
     Changes,
     /// Asks which of these row keys the caller may see, and in what order the primary key puts

@@ -1,9 +1,12 @@
 //! The parts of messages that concern vaults, and a sealed client's requests to them.
 #![allow(missing_docs, reason = "a message is documented as a whole")]
 
+mod sealed;
+
 use bsse_crypto::size_class;
 use serde::{Deserialize, Serialize};
 
+pub use self::sealed::{Call, Keys, Outcome};
 use crate::{Bytes, Code, Failure, Id};
 
 /// The arguments of `bsse_create_vault`, but for the name.

@@ -56,6 +56,7 @@ pub struct Policy {
     pub indexes: Vec<IndexShape>,
     /// The device keys that have not been dropped.
     pub devices: Vec<DeviceEntry>,
+    pub vaults: crate::vault::Register,
 }
 
 #[derive(Serialize, Deserialize)]

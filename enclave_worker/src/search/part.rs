@@ -1,10 +1,10 @@
 //! One keyring's part of one index: its layout and its keys.
 
 use bsse_crypto::{Key, Purpose};
-use bsse_search::{Engine, Index, Layout, Sealer, analysis::Analyzer};
+use bsse_search::{Engine, Index, Layout, analysis::Analyzer};
 use bsse_wire::{Code, Failure, Id, IndexDefinition};
 
-use crate::keyring::Keyring;
+use crate::keyring::{Keyring, Records};
 
 pub struct Part<'a> {
     pub keyring: &'a Keyring,
@@ -13,6 +13,7 @@ pub struct Part<'a> {
     /// Names this part. It derives from all of the definition but the names of the columns.
     pub id: Id,
     secret: Key,
+    records: Records<'a>,
 }
 
 impl<'a> Part<'a> {
@@ -27,28 +28,12 @@ impl<'a> Part<'a> {
         let secret = keyring.lasting_key(Purpose::Index, &bound);
         let layout =
             Layout { analyzer, words: words.len(), filters: filters.len(), positions: *positions };
-        Ok(Self { keyring, definition, layout, id: secret.fingerprint(), secret })
+        let id = secret.fingerprint();
+        let records = Records { keyring, purpose: Purpose::IndexRecords, id };
+        Ok(Self { keyring, definition, layout, id, secret, records })
     }
 
     pub fn index(&'a self, engine: &'a Engine) -> Index<'a> {
-        Index { engine, layout: &self.layout, secret: &self.secret, sealer: self }
-    }
-
-    fn record_key(&self, epoch: &Key) -> Key {
-        epoch.derive(Purpose::IndexRecords, &self.id)
-    }
-}
-
-/// A sealed record is its epoch's id, then XChaCha20-Poly1305 under a key of that epoch.
-impl Sealer for Part<'_> {
-    fn seal(&self, context: &[u8], plain: &[u8]) -> Vec<u8> {
-        let (id, epoch) = self.keyring.newest_epoch();
-        [&id[..], &self.record_key(epoch).seal(context, plain)].concat()
-    }
-
-    fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
-        let (id, sealed) = sealed.split_first_chunk()?;
-        let mut plain = self.record_key(self.keyring.epoch(*id)?).open(context, sealed).ok()?;
-        Some(std::mem::take(&mut plain))
+        Index { engine, layout: &self.layout, secret: &self.secret, sealer: &self.records }
     }
 }

@@ -1,22 +1,28 @@
 //! What a sealed session has beyond a direct one: a channel to its client, and that client's commands.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use bsse_wire::{
     Bytes, Code, Failure,
     channel::{Call, Envelope, KeyringVersion, Keys, Outcome},
     command::Command,
+    vault,
 };
 use parking_lot::Mutex;
 
 /// How many commands a session keeps. The oldest gives way.
 const MAX_COMMANDS: usize = 64;
 
+/// By how many others a call to a vault may be overtaken. A long one takes a while to arrive.
+const VAULT_WINDOW: usize = 4096;
+
 pub struct Sealed {
     /// The keyring at login. No older version is accepted afterwards.
     pub since: KeyringVersion,
     pub(super) keys: Keys,
     window: Mutex<Window>,
+    /// The highest numbers of the calls to vaults that were accepted.
+    vault_calls: Mutex<BTreeSet<u64>>,
     commands: Mutex<VecDeque<Command>>,
 }
 
@@ -32,17 +38,33 @@ impl Sealed {
     pub(super) fn new(keys: Keys, since: KeyringVersion) -> Self {
         // The handshake had number 0, and the login 1.
         let window = Mutex::new(Window { highest: 1, seen: 0b11 });
-        Self { since, keys, window, commands: Mutex::default() }
+        Self { since, keys, window, vault_calls: Mutex::default(), commands: Mutex::default() }
     }
 
     /// Opens a call, once.
     pub fn accept(&self, envelope: &Envelope) -> Result<Call, Failure> {
         let call = self.keys.open_call(envelope)?;
         if !self.window.lock().admit(envelope.number) {
-            let message = "the sealed command was accepted before, or comes too late";
-            return Err(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint("Seal it anew."));
+            return Err(replayed());
         }
         Ok(call)
+    }
+
+    /// Opens a call to a vault, once. Also returns the keys and the number for its reply.
+    pub fn accept_vault_call(
+        &self,
+        name: &str,
+        message: &[u8],
+    ) -> Result<(vault::Keys, u64, vault::Call), Failure> {
+        let keys = self.keys.for_vaults();
+        let (number, call) = keys.open_call(name, message)?;
+        let mut accepted = self.vault_calls.lock();
+        if !accepted.insert(number)
+            || accepted.len() > VAULT_WINDOW && accepted.pop_first() == Some(number)
+        {
+            return Err(replayed());
+        }
+        Ok((keys, number, call))
     }
 
     /// Seals the outcome of a call that [`Sealed::accept`] has just opened.
@@ -75,6 +97,11 @@ impl Sealed {
     }
 }
 
+fn replayed() -> Failure {
+    let message = "the sealed command was accepted before, or comes too late";
+    Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint("Seal it anew.")
+}
+
 fn supersedes(later: &Command, earlier: &Command) -> bool {
     use Command::{Allow, CreateBlindIndex, DropBlindIndex, Headline};
     match (later, earlier) {
@@ -82,6 +109,10 @@ fn supersedes(later: &Command, earlier: &Command) -> bool {
         | (
             CreateBlindIndex { column: a, .. } | DropBlindIndex { column: a },
             CreateBlindIndex { column: b, .. } | DropBlindIndex { column: b },
+        ) => a == b,
+        (
+            Command::CreateVault { name: a, .. } | Command::DropVault { name: a },
+            Command::CreateVault { name: b, .. } | Command::DropVault { name: b },
         ) => a == b,
         (Headline(a), Headline(b)) => a == b,
         _ => false,

@@ -55,6 +55,12 @@ pub fn session_role() -> String {
     name.unwrap_or_default()
 }
 
+/// Whether the transaction began with `BEGIN`.
+pub fn is_in_block() -> bool {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::IsTransactionBlock() }
+}
+
 /// Whether each statement sees all that was committed before it.
 pub fn is_read_committed() -> bool {
     // SAFETY: it reads process state.

@@ -99,7 +99,10 @@ pub fn parameter_type(calls: &[Call], index: usize, declared: u32) -> u32 {
         Some("local" | "is_unique" | "unaccent" | "positions" | "escape_html") => {
             Type::scalar(Kind::Bool)
         }
-        Some("bits" | "hashes" | "max_words") => Type::scalar(Kind::Int4),
+        Some("request") => Type::scalar(Kind::Jsonb),
+        Some("bits" | "hashes" | "max_words" | "capacity" | "document_size" | "top") => {
+            Type::scalar(Kind::Int4)
+        }
         Some("words" | "filters") => Type { kind: Kind::Text, array: true },
         _ => Type::scalar(Kind::Text),
     };

@@ -20,11 +20,16 @@ use crate::message::{Format, Message};
 
 const TEXT: (u32, i16) = (25, -1);
 const VOID: (u32, i16) = (2278, 4);
+const JSONB: (u32, i16) = (3802, -1);
 
 /// The RowDescription of a select list of calls.
 pub fn description(calls: &[Call], formats: &[Format]) -> Message {
     let column = |message: Message, (place, call): (usize, &Call)| {
-        let (oid, length) = if returns_text(call) { TEXT } else { VOID };
+        let (oid, length) = match call.function {
+            "bsse_vault" => JSONB,
+            _ if returns_text(call) => TEXT,
+            _ => VOID,
+        };
         let origin = message.string(&call.label).u32(0).count(0);
         origin
             .u32(oid)
@@ -40,19 +45,24 @@ pub fn completion() -> Message {
 }
 
 impl Connection<'_> {
-    /// Carries the calls out, and returns their DataRow. Text and void are alike in both formats.
+    /// Carries the calls out, and returns their DataRow.
     pub(super) fn call_all(
         &mut self,
         calls: &[Call],
         parameters: &[Argument],
+        formats: &[Format],
     ) -> Result<Message, Failure> {
         let mut row = Message::new(b'D').count(shown(calls).count());
-        for call in calls {
+        for (place, call) in calls.iter().enumerate() {
             let result = self.call(&Arguments { call, parameters });
             if !self.pipe.seen.is_empty() {
                 self.scope.change().seen.append(&mut self.pipe.seen);
             }
-            let result = result?;
+            let mut result = result?;
+            // Text and void are alike in both formats, and binary jsonb is its version and its text.
+            if call.function == "bsse_vault" && Format::of(formats, place) == Format::Binary {
+                result.insert(0, '\u{1}');
+            }
             if !call.label.is_empty() {
                 let is_null = result.is_empty() && returns_text(call);
                 row = row.value((!is_null).then_some(result.as_bytes()));
@@ -130,6 +140,7 @@ impl Connection<'_> {
                 }
                 self.log_in(Login::Out, false)?;
             }
+            "bsse_vault" => return self.ask_vault(arguments),
             "bsse_drop_search_index" => self.forward(&schema, arguments)?,
             _ => {
                 let command = self.command(arguments)?;
@@ -142,6 +153,8 @@ impl Connection<'_> {
 
     fn command(&mut self, arguments: &Arguments) -> Result<Command, Failure> {
         Ok(match arguments.call.function {
+            "bsse_create_vault" => super::vault::creation(arguments)?,
+            "bsse_drop_vault" => Command::DropVault { name: arguments.text("name")?.to_owned() },
             "bsse_reindex" => Command::Reindex,
             "bsse_create_search_index" => {
                 let table = self.table(arguments)?;
@@ -213,7 +226,7 @@ impl Connection<'_> {
         })
     }
 
-    fn session(&self) -> Result<Arc<Session>, Failure> {
+    pub(super) fn session(&self) -> Result<Arc<Session>, Failure> {
         self.scope.session().cloned().ok_or_else(not_logged_in)
     }
 }

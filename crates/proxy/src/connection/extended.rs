@@ -298,7 +298,7 @@ impl Connection<'_> {
             (Some(portal), Some(Action::Calls(calls))) => {
                 self.pipe.settle()?;
                 self.pipe.in_batch = true;
-                let row = self.call_all(calls, &portal.arguments)?;
+                let row = self.call_all(calls, &portal.arguments, &portal.result_formats)?;
                 self.pipe.tell(&row);
                 self.pipe.complete(&calls::completion());
                 return Ok(());

@@ -3,9 +3,10 @@
 //! While a transaction has changed it, the scope is *open*: the proxy then waits for each statement
 //! to end, so as to follow the transaction exactly. Other transactions are not followed at all.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use bsse_client::{Pin, Session};
+use bsse_client::{Pin, Session, Visit};
 use bsse_rewrite::Catalog;
 
 #[derive(Clone, Default)]
@@ -26,6 +27,8 @@ pub struct State {
     pub local_login: Option<Login>,
     /// Versions of keyrings, to be pinned if the transaction commits.
     pub seen: Vec<Pin>,
+    /// The vaults that the transaction has asked, by keyring and name.
+    pub vaults: HashMap<(String, String), Visit>,
 }
 
 #[derive(Default)]

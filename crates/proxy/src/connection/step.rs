@@ -32,7 +32,7 @@ impl Connection<'_> {
         self.pipe.in_batch = true;
         match &statement.action {
             Action::Calls(calls) => {
-                let row = self.call_all(calls, &[])?;
+                let row = self.call_all(calls, &[], &[])?;
                 self.pipe.tell(&calls::description(calls, &[]));
                 self.pipe.tell(&row);
                 self.pipe.complete(&calls::completion());
@@ -72,6 +72,7 @@ impl Connection<'_> {
             // A prepared transaction may yet be rolled back, by any connection.
             if statement.is_some_and(|it| it.text.to_ascii_lowercase().contains("prepare")) {
                 self.scope.now.seen.clear();
+                self.scope.now.vaults.clear();
             }
         }
         let was_aborted = self.pipe.failed;
@@ -100,6 +101,7 @@ impl Connection<'_> {
         self.pipe.codec.session = self.scope.session().cloned();
         let pinned = self.scope.now.seen.drain(..).try_for_each(Pin::keep);
         pinned.map_err(|failure| self.pipe.fatal(failure))?;
+        self.keep_checkpoints()?;
         match base {
             Some(base) if !Arc::ptr_eq(&base, &self.scope.now.catalog) => {
                 let shared = self.database.pins.commit(&base, &self.scope.now.catalog);

@@ -11,7 +11,7 @@ use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
 /// Each function with its required and its optional parameters.
-const SIGNATURES: [(&str, &str, &str); 24] = [
+const SIGNATURES: [(&str, &str, &str); 25] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
     ("bsse_logout", "", ""),
@@ -31,7 +31,12 @@ const SIGNATURES: [(&str, &str, &str); 24] = [
     ("bsse_create_search_index", "source words", "filters language unaccent positions"),
     ("bsse_drop_search_index", "source", ""),
     ("bsse_reindex", "source", ""),
-    ("bsse_create_vault", "name words", "filters profile capacity document_size top"),
+    (
+        "bsse_create_vault",
+        "name words",
+        "filters profile capacity document_size top language unaccent",
+    ),
+    ("bsse_vault", "name request", ""),
     ("bsse_drop_vault", "name", ""),
     ("bsse_create_device_key", "name", "bits hashes"),
     ("bsse_withdraw_device_key", "name", ""),

@@ -184,7 +184,6 @@ fn signature(name: &str) -> Option<Function> {
             "",
         ),
         "bsse_plain_query" => ("query", Some(Type::QUERY), ""),
-        "bsse_vault" => ("name request", Some(Type::of(Kind::Jsonb)), ""),
         "bsse_trapdoor" => ("name word skip_others", None, ""),
         "bsse_matches" => ("filter reading trapdoor", None, ""),
         "bsse_device_key_id" => ("filter", None, ""),
@@ -204,7 +203,6 @@ fn signature(name: &str) -> Option<Function> {
         "query" => Column::new(name, Some(Type::QUERY)),
         "value" | "word" | "reading" => Column::new(name, Some(Type::of(Kind::Text))),
         "score" => Column::new(name, Some(Type::of(Kind::Float8))),
-        "request" => Column::new(name, Some(Type::of(Kind::Jsonb))),
         _ => Column::new(name, None),
     };
     let list = |names: &'static str| names.split_whitespace().map(typed).collect();

@@ -1,0 +1,92 @@
+//! Vaults. The backend passes a request on, and fetches and stores what the worker asks it to.
+
+mod storage;
+
+use bsse_wire::{
+    Code, Failure, Operation, Reply,
+    vault::{Profile, VaultShape},
+};
+use pgrx::pg_extern;
+
+use self::storage::Storage;
+use crate::{
+    keyring,
+    pg::{
+        error::{OrRaise, raise, required},
+        transaction,
+    },
+    session::Session,
+    worker::unexpected,
+};
+
+type Names = Option<Vec<Option<String>>>;
+
+#[pg_extern]
+#[expect(clippy::too_many_arguments, reason = "they are the SQL function's")]
+fn create_vault(
+    name: Option<&str>,
+    words: Names,
+    filters: Names,
+    profile: Option<&str>,
+    capacity: Option<i32>,
+    document_size: Option<i32>,
+    top: Option<i32>,
+    language: Option<&str>,
+    unaccent: Option<bool>,
+) {
+    let list = |names: Names, what| {
+        required(names, what).into_iter().map(|name| required(name, "a field's name")).collect()
+    };
+    let shape = VaultShape {
+        words: list(words, "words"),
+        filters: list(filters, "filters"),
+        language: required(language, "language").into(),
+        unaccent: required(unaccent, "unaccent"),
+        profile: Profile::new(required(profile, "profile"), [capacity, document_size, top])
+            .or_raise(),
+    };
+    let (session, name) = (Session::require(), required(name, "name"));
+    let mut storage = Storage::new(session.keyring(), name);
+    keyring::lock(session.keyring());
+    let operation = Operation::CreateVault { name: name.into(), shape };
+    let created = session.exchange(operation, |need| storage.meet(need)).or_raise();
+    let Reply::Record(record) = created else { unexpected() };
+    keyring::store(session.keyring(), &record);
+}
+
+#[pg_extern]
+fn drop_vault(name: Option<&str>) {
+    let (session, name) = (Session::require(), required(name, "name"));
+    keyring::change(session, Operation::DropVault { name: name.into() });
+    Storage::new(session.keyring(), name).delete();
+}
+
+#[pg_extern]
+fn ask_vault(name: Option<&str>, request: Option<&[u8]>) -> Vec<u8> {
+    let (name, request) = (required(name, "name"), required(request, "request").to_vec().into());
+    exchange(name, Operation::AskVault { name: name.into(), request })
+}
+
+#[pg_extern]
+fn call_vault(name: &str, message: &[u8], alone: bool) -> Vec<u8> {
+    if alone && transaction::is_in_block() {
+        let message = "this request to a vault cannot run inside a transaction block";
+        raise(Failure::new(Code::new("25001"), message).hint("Use Vault::transaction."));
+    }
+    exchange(name, Operation::CallVault { name: name.into(), message: message.to_vec().into() })
+}
+
+fn exchange(name: &str, operation: Operation) -> Vec<u8> {
+    let session = Session::require();
+    let mut storage = Storage::new(session.keyring(), name);
+    match session.exchange(operation, |need| storage.meet(need)) {
+        Ok(Reply::Value(reply)) => reply.into_vec(),
+        Ok(_) => unexpected(),
+        // The keyring's record and the client's checkpoint can both be newer than an old snapshot.
+        Err(failure) if failure.code == Code::DATA_CORRUPTED && storage.is_behind() => raise(
+            Failure::new(Code::SERIALIZATION_FAILURE, "the vault has changed since the snapshot")
+                .hint("Retry the transaction."),
+        ),
+        Err(failure) => raise(failure),
+    }
+}
