@@ -63,6 +63,10 @@ bench-tenants: tools-$(PROFILE) ## One tenant among many, beside the same rows a
 bench-vault: tools-$(PROFILE) ## Time a vault's put, find, get and check (DATA, ROWS, REQUESTS)
 	@$(TOOLS) vault
 
+.PHONY: bench-migrate
+bench-migrate: tools-$(PROFILE) ## Encrypt a unique column under pgbench (ROWS, RATE)
+	@$(TOOLS) migrate
+
 test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 
 cargo-test: build

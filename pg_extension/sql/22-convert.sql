@@ -21,13 +21,12 @@ BEGIN ATOMIC
 END;
 
 -- Names all that depends on the column, but for its default and `handled` indexes and constraints.
-CREATE FUNCTION bsse.refuse_dependents(target regclass, target_column text, handled oid[]) RETURNS void
+CREATE FUNCTION bsse.column_dependents(target regclass, target_column text, handled oid[]) RETURNS SETOF text
 LANGUAGE plpgsql AS $$
 DECLARE
     tree constant regclass[] := bsse.table_tree(target);
-    dependents text;
 BEGIN
-    SELECT string_agg(DISTINCT description, ', ' ORDER BY description) INTO dependents FROM (
+    RETURN QUERY SELECT DISTINCT description FROM (
         SELECT CASE WHEN rulename = '_RETURN' THEN pg_describe_object(refclassid, ev_class, 0)
                     WHEN adrelid IS NOT NULL THEN 'generated ' || pg_describe_object(refclassid, adrelid, adnum)
                     ELSE pg_describe_object(classid, objid, objsubid) END
@@ -48,6 +47,14 @@ BEGIN
         FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid
         WHERE target IN (inhrelid, inhparent) AND NOT relispartition
     ) dependent (description);
+END $$;
+
+CREATE FUNCTION bsse.refuse_dependents(target regclass, target_column text, handled oid[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    dependents constant text := (
+        SELECT string_agg(d, ', ' ORDER BY d COLLATE "C") FROM bsse.column_dependents(target, target_column, handled) d);
+BEGIN
     IF dependents IS NOT NULL THEN
         RAISE 'column "%" cannot be converted because of %', target_column, dependents
             USING ERRCODE = 'dependent_objects_still_exist',
@@ -76,20 +83,18 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION bsse_encrypt_column(source regclass, column_name text)
-RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- The type that a plain column would get. It raises an error if there is none.
+CREATE FUNCTION bsse.encrypted_type(source regclass, column_name text) RETURNS regtype LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    plain constant regtype := bsse.lock_column(source, column_name, true);
+    plain constant regtype := (SELECT type FROM bsse.column_types(source) WHERE name = column_name);
     kind constant text := (SELECT replace(typname, 'varchar', 'text') FROM pg_type WHERE oid = plain);
     encrypted constant regtype := to_regtype('@extschema@.' || quote_ident('bsse_' || kind));
     c constant pg_attribute := (SELECT a FROM pg_attribute a WHERE (attrelid, attname) = (source, column_name::name));
-    conversion text := format('bsse.to_%s(%I)', kind, column_name);
-    indexes jsonb;
-    i record;
-    id text;
 BEGIN
-    IF bsse.encrypted_kind(plain) IS NOT NULL THEN
+    IF plain IS NULL THEN
+        RAISE 'column "%" of relation % does not exist', column_name, source USING ERRCODE = 'undefined_column';
+    ELSIF bsse.encrypted_kind(plain) IS NOT NULL THEN
         RAISE 'column "%" is encrypted already', column_name USING ERRCODE = 'datatype_mismatch';
     ELSIF bsse.encrypted_kind(encrypted) IS NULL OR c.atttypid <> plain THEN
         RAISE 'column "%" is of type %, which has no encrypted counterpart', column_name, c.atttypid::regtype
@@ -100,27 +105,52 @@ BEGIN
         RAISE 'column "%" has a nondeterministic collation, and encrypted text has none', column_name
             USING ERRCODE = 'feature_not_supported', HINT = 'To ignore case, change it to citext first.';
     END IF;
-    PERFORM bsse.require_login(direct => true), bsse.refuse_dependents(source, column_name, ARRAY(
-        SELECT coalesce(constraint_id, index) FROM bsse.convertible_indexes(source, column_name)));
-    IF c.atttypmod <> -1 THEN
-        RAISE NOTICE 'column "%" loses the limits of %', column_name, format_type(plain, c.atttypmod);
-    END IF;
+    RETURN encrypted;
+END $$;
 
-    SELECT jsonb_agg(x), bsse.column_id(NULL, CASE WHEN bool_or(is_unique) THEN 255 ELSE 16 END) INTO indexes, id
-    FROM bsse.convertible_indexes(source, column_name) x;
-    FOR i IN SELECT * FROM bsse.convertible_indexes(source, column_name) LOOP
-        EXECUTE CASE i.plain WHEN 'constraint' THEN format('ALTER TABLE %s DROP CONSTRAINT %I', source, i.name)
+-- An id for the blind index that is to replace the column's plain indexes; NULL if it has none.
+CREATE FUNCTION bsse.converted_column_id(target regclass, target_column text) RETURNS text LANGUAGE sql
+RETURN (SELECT bsse.column_id(NULL, CASE WHEN bool_or(is_unique) THEN 255 ELSE 16 END)
+        FROM bsse.convertible_indexes(target, target_column) HAVING count(*) > 0);
+
+-- Gives a plain column its encrypted type, the values of `conversion`, and blind indexes under `id`.
+CREATE FUNCTION bsse.convert_column(target regclass, target_column text, id text, conversion text)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    indexes constant jsonb := (SELECT jsonb_agg(x) FROM bsse.convertible_indexes(target, target_column) x);
+    i record;
+BEGIN
+    FOR i IN SELECT * FROM bsse.convertible_indexes(target, target_column) LOOP
+        EXECUTE CASE i.plain WHEN 'constraint' THEN format('ALTER TABLE %s DROP CONSTRAINT %I', target, i.name)
                              ELSE format('DROP INDEX %s', i.index) END;
     END LOOP;
-    IF indexes IS NULL THEN
-        PERFORM bsse.retype_column(source, column_name, encrypted, plain, conversion);
-        RETURN;
+    PERFORM bsse.retype_column(target, target_column, bsse.encrypted_type(target, target_column),
+                               (SELECT type FROM bsse.column_types(target) WHERE name = target_column), conversion);
+    IF id IS NOT NULL THEN
+        PERFORM bsse.change_column(target, target_column, id, 'index');
+        PERFORM bsse.add_tag_index(target, target_column, id, x.is_unique, x.plain, x.name)
+        FROM jsonb_to_recordset(indexes) x (name text, is_unique boolean, plain text);
+        PERFORM bsse.protect_column(target, target_column, id);
     END IF;
-    PERFORM bsse.retype_column(source, column_name, encrypted, plain, format('bsse.reseal(%s, %L)', conversion, id));
-    PERFORM bsse.change_column(source, column_name, id, 'index');
-    PERFORM bsse.add_tag_index(source, column_name, id, x.is_unique, x.plain, x.name)
-    FROM jsonb_to_recordset(indexes) x (name text, is_unique boolean, plain text);
-    PERFORM bsse.protect_column(source, column_name, id);
+END $$;
+
+CREATE FUNCTION bsse_encrypt_column(source regclass, column_name text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    plain constant regtype := bsse.lock_column(source, column_name, true);
+    kind constant text := bsse.encrypted_kind(bsse.encrypted_type(source, column_name));
+    modifier constant integer := (SELECT atttypmod FROM pg_attribute WHERE (attrelid, attname) = (source, column_name::name));
+    conversion constant text := format('bsse.to_%s(%I)', kind, column_name);
+    id constant text := bsse.converted_column_id(source, column_name);
+BEGIN
+    PERFORM bsse.require_login(direct => true), bsse.refuse_dependents(source, column_name, ARRAY(
+        SELECT coalesce(constraint_id, index) FROM bsse.convertible_indexes(source, column_name)));
+    IF modifier <> -1 THEN
+        RAISE NOTICE 'column "%" loses the limits of %', column_name, format_type(plain, modifier);
+    END IF;
+    PERFORM bsse.convert_column(source, column_name, id,
+        CASE WHEN id IS NULL THEN conversion ELSE format('bsse.reseal(%s, %L)', conversion, id) END);
 END $$;
 
 CREATE FUNCTION bsse_decrypt_column(source regclass, column_name text)

@@ -8,6 +8,7 @@ SELECT * FROM (
            column_name, bits, is_unique
     FROM bsse.protected_columns
     WHERE bits > 0 AND source = coalesce(pg_partition_root(source), source)
+      AND source::text !~ '^bsse_migration_[0-9]+\.'
 ) indexes
 WHERE has_any_column_privilege(source, 'SELECT');
 GRANT SELECT ON bsse_indexes TO PUBLIC;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use bsse_tests::{repository, succeed};
 
-fn make(arguments: &[&str]) -> Command {
+pub fn make(arguments: &[&str]) -> Command {
     let mut make = Command::new("make");
     for setting in ["MAKEFLAGS", "DATA", "QUERY"] {
         make.env_remove(setting);

@@ -13,6 +13,7 @@ mod harness;
 mod import;
 mod languages;
 mod merger;
+mod migrate;
 mod oracle;
 mod proxy;
 mod replication;

@@ -7,6 +7,7 @@ mod device;
 mod drift;
 mod load;
 mod mail;
+mod migrate;
 mod report;
 mod sheet;
 mod tenants;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         Some("bench") => bench::run(),
         Some("tenants") => tenants::run(),
         Some("device") => device::run(),
+        Some("migrate") => migrate::run(),
         Some("traffic") => traffic::run(),
         Some("vault") => vault::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),

@@ -6,6 +6,7 @@ mod doctor;
 mod import;
 mod keyring;
 mod manuals;
+mod migrate;
 mod proxy;
 mod reencrypt;
 mod search;
@@ -50,6 +51,8 @@ enum Command {
     /// Write man pages and shell completions
     #[command(hide = true)]
     Manuals(manuals::Arguments),
+    /// Encrypt columns of a table that is in use
+    Migrate(migrate::Arguments),
     /// Search a table, and print the best matches
     Search(search::Arguments),
     /// Manage the keys of devices that write without a login
@@ -70,6 +73,7 @@ fn main() -> ExitCode {
         Command::Import(arguments) => arguments.run(&common),
         Command::Doctor => doctor::run(&common),
         Command::Manuals(arguments) => arguments.run(Arguments::command()),
+        Command::Migrate(arguments) => arguments.run(&common),
         Command::Search(arguments) => arguments.run(&common),
         Command::Device(arguments) => arguments.run(&common),
         Command::Vault(command) => command.run(&common),

@@ -5,6 +5,7 @@ mod calls;
 mod extended;
 mod login;
 mod members;
+mod migration;
 mod scope;
 mod step;
 mod upkeep;
@@ -20,6 +21,7 @@ use bsse_rewrite::{Context, Plan, Statement, analyse};
 use bsse_wire::{Code, Failure};
 
 use self::extended::{Portal, Prepared};
+use self::migration::Migrations;
 use self::scope::Scope;
 use crate::message::{Message, malformed};
 use crate::pipeline::{Audience, Expect, Pipeline, Status};
@@ -46,6 +48,7 @@ pub struct Connection<'a> {
     fault: Option<usize>,
     /// What SQL's PREPARE has made. Each change makes a new `Rc`.
     sql_prepared: Rc<HashMap<String, bsse_rewrite::Prepared>>,
+    migrations: Migrations,
 }
 
 impl<'a> Connection<'a> {
@@ -70,6 +73,7 @@ impl<'a> Connection<'a> {
             described: None,
             fault: None,
             sql_prepared: Rc::default(),
+            migrations: Migrations::default(),
         }
     }
 
@@ -112,8 +116,12 @@ impl<'a> Connection<'a> {
         let sql = reader.text()?;
         reader.end()?;
         self.upkeep()?;
-        let plan = self.analyse(sql, None)?;
-        let is_step = |statement| self.scope.is_open() || step::is_step(statement);
+        let mut plan = self.analyse(sql, None)?;
+        let meets_switch = self.may_meet_switch(sql);
+        if self.follow_switch(plan.statements.first())? {
+            plan = self.analyse(sql, None)?;
+        }
+        let is_step = |statement| meets_switch || self.scope.is_open() || step::is_step(statement);
         if !plan.statements.iter().any(is_step) {
             let rewritten = !plan.is_verbatim();
             let expect = Expect::Query { rewritten };
@@ -134,6 +142,7 @@ impl<'a> Connection<'a> {
         for later in statements {
             // The earlier ones may have changed what it means.
             self.upkeep()?;
+            self.follow_switch(Some(later))?;
             let alone = self.analyse(&later.text, None);
             self.fault = None;
             for statement in &alone?.statements {
@@ -156,6 +165,7 @@ impl<'a> Connection<'a> {
 
     /// If a name is unknown, asks the server what is new before giving up.
     fn analyse(&mut self, sql: &str, parameters: Option<usize>) -> Result<Plan, Failure> {
+        self.renew_prepares(sql)?;
         let attempt = |this: &Self| {
             let (catalog, prepared) = (&*this.scope.now.catalog, &*this.sql_prepared);
             let standard_strings = this.pipe.standard_strings;

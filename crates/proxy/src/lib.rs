@@ -43,6 +43,9 @@ use crate::pipeline::Pipeline;
 pub use pins::Pins;
 pub use startup::{Clients, Server};
 
+/// How long after a switch is announced every proxy has heard of it, for the transactions that it starts.
+pub const MIGRATION_NOTICE: Duration = Duration::from_secs(2);
+
 /// Connections beyond this are closed at once. The server has its own, lower limit.
 const MAX_CONNECTIONS: usize = 4096;
 
@@ -80,6 +83,8 @@ struct Database {
     trust: Trust,
     pins: Pins,
     logins: Logins,
+    /// What the server said of migrations before the pins were last refreshed for that.
+    migrations: Mutex<pipeline::Rows>,
 }
 
 impl Proxy {
@@ -142,7 +147,8 @@ impl Shared {
         let trust = &self.options.trust;
         let open = || {
             let (pins, logins) = (Pins::new(trust, name), Logins::default());
-            Arc::new(Database { trust: Trust::open(trust, name), pins, logins })
+            let migrations = Mutex::default();
+            Arc::new(Database { trust: Trust::open(trust, name), pins, logins, migrations })
         };
         Arc::clone(lock(&self.databases).entry(name.to_owned()).or_insert_with(open))
     }

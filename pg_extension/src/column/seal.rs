@@ -32,7 +32,7 @@ use crate::{
 };
 
 /// About how many bytes of stored values go to the worker at once.
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 
 /// What [`require_tag`] decides from: the table, the column, the keyring and whether there is a tag.
 type Admission = (Oid, Id, Id, bool);
@@ -111,7 +111,7 @@ fn require_login(direct: bool) {
     if direct && session.is_sealed() {
         let message = "a sealed session cannot encrypt or decrypt a column in place";
         raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
-            "Add a column of the other type, copy the values through the client, and drop the old one.",
+            "Encrypt it with bsse migrate. To decrypt it, copy the values to a new column through the client.",
         ));
     }
     session.client().or_raise();
@@ -230,11 +230,11 @@ fn may_need_resealing(header: &Header, column: ColumnId) -> bool {
     !matches!(header.scope, Scope::Column { id, label: None, .. } if id == column.0)
 }
 
-fn is_tagged(value: &[u8], column: ColumnId) -> bool {
+pub fn is_tagged(value: &[u8], column: ColumnId) -> bool {
     tag_in(&Header::parse(value).or_raise().0, column).is_some()
 }
 
-fn reseal(values: Vec<(ColumnId, Bytes)>) -> Vec<Option<Bytes>> {
+pub fn reseal(values: Vec<(ColumnId, Bytes)>) -> Vec<Option<Bytes>> {
     let count = values.len();
     if count == 0 {
         return Vec::new();

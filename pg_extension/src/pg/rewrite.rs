@@ -122,6 +122,7 @@ impl Rewriter {
             let relation = pg_sys::table_open(table.0, pg_sys::RowExclusiveLock as i32);
             let target = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
             pg_sys::InitResultRelInfo(target, relation, 0, null_mut(), 0);
+            crate::column::migrate::require_none(Table((*relation).rd_id));
             // This simplifies index expressions, which may call users' functions.
             scope::as_role((*(*relation).rd_rel).relowner, || {
                 pg_sys::ExecOpenIndices(target, false)

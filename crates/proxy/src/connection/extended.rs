@@ -79,7 +79,10 @@ impl Connection<'_> {
             self.statements.remove(name);
         }
         self.upkeep()?;
-        let prepared = self.prepare(name, sql, declared)?;
+        let mut prepared = self.prepare(name, sql, declared)?;
+        if self.follow_switch(prepared.statement.as_ref())? {
+            prepared = self.prepare(name, sql, prepared.declared)?;
+        }
         self.pipe.send(&prepared.parse, prepared.parsed(), Audience::Client);
         if self.statements.contains_key(name) {
             // If the server still has the name, the old statement stays.
@@ -162,7 +165,8 @@ impl Connection<'_> {
             return Ok(old);
         }
         let mut new = self.prepare(name, &old.sql, old.declared.clone())?;
-        if old.on_server.get() && old.parse.body == new.parse.body {
+        let has_same_types = !self.was_encrypted_since(&old.catalog, &old.sql);
+        if old.on_server.get() && old.parse.body == new.parse.body && has_same_types {
             (new.on_server, new.signature) = (Rc::clone(&old.on_server), Rc::clone(&old.signature));
         } else {
             self.pipe.send(
@@ -188,6 +192,8 @@ impl Connection<'_> {
     fn bind(&mut self, message: &Message) -> Result<(), Failure> {
         let bind = Bind::read(message)?;
         self.upkeep()?;
+        let old = self.statement(bind.statement)?;
+        self.follow_switch(old.statement.as_ref())?;
         let prepared = self.current(bind.statement)?;
         if let Some(dispute) = prepared.signature.dispute.get() {
             return Err(dispute.clone());

@@ -88,6 +88,9 @@ impl Connection<'_> {
             self.scope.change().catalog = Arc::new(catalog);
             self.pipe.signs.schema_changed = true;
         }
+        if let (Some(statement), Action::Prepare { name, .. }) = (statement, action) {
+            self.note_prepare(name, statement);
+        }
         if statement.is_some_and(may_change_settings) {
             self.doubt_settings();
         }

@@ -25,6 +25,7 @@ impl Connection<'_> {
         if self.settings_in_doubt {
             self.read_settings()?;
         }
+        self.watch_migrations()?;
         if self.pipe.signs.schema_changed || self.pipe.is_idle() && self.database.pins.is_due() {
             self.refresh()?;
         } else {

@@ -60,7 +60,7 @@ impl Analyser<'_> {
                 if self.column_of(&table, &command.name).protected().or(new.protected).is_some() {
                     return Err(Refusal::unsafe_sql(
                         "ALTER COLUMN TYPE cannot change a column to or from an encrypted type",
-                        "Add a column of the new type, and copy the values through the client.",
+                        "To encrypt it, use bsse migrate. Else add a column, and copy the values through the client.",
                     ));
                 }
                 self.condition(&column.raw_default)?;

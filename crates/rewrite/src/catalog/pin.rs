@@ -25,6 +25,18 @@ impl Catalog {
         fresh
     }
 
+    /// The relations with a column that is plain in `earlier` and protected here.
+    pub fn encrypted_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a str> {
+        let was_plain = |relation: &Relation, column: &Column| {
+            let mut old = earlier.candidates(&relation.name).into_iter().flat_map(|r| &r.columns);
+            old.any(|old| old.name == column.name && old.protected.is_none())
+        };
+        let relations = self.relations.values().flatten();
+        relations
+            .filter(move |r| r.columns.iter().any(|c| c.protected.is_some() && was_plain(r, c)))
+            .map(|relation| relation.name.name.as_str())
+    }
+
     /// `shared`, with the changes that made this catalog of `base`. Others may have committed DDL
     /// of their own since `base` was taken from `shared`.
     pub fn rebase(&self, base: &Self, shared: &Self) -> Self {

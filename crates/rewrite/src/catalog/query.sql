@@ -1,9 +1,12 @@
-WITH RECURSIVE wrapping (part, whole, how) AS (
+WITH RECURSIVE passing (schema) AS (
+    -- Those of bsse migrate, which would stay pinned after it has dropped them.
+    SELECT oid FROM pg_catalog.pg_namespace WHERE nspname ~ '^bsse_migration_[0-9]+$'
+), wrapping (part, whole, how) AS (
     SELECT typbasetype, oid, 'domain' FROM pg_catalog.pg_type WHERE typtype = 'd'
     UNION ALL SELECT oid, typarray, 'array' FROM pg_catalog.pg_type WHERE typarray <> 0
     UNION ALL SELECT atttypid, reltype, 'record'
     FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid
-    WHERE c.oid >= 16384 AND attnum > 0 AND reltype <> 0
+    WHERE c.oid >= 16384 AND attnum > 0 AND reltype <> 0 AND relnamespace NOT IN (TABLE passing)
 ), protected (type, description) AS (
     SELECT oid, typname::text COLLATE "C" FROM pg_catalog.pg_type
     WHERE typtype = 'b' AND typname IN (
@@ -20,12 +23,12 @@ WITH RECURSIVE wrapping (part, whole, how) AS (
            CASE relpersistence WHEN 't' THEN 'pg_temp' ELSE nspname::text END AS schema
     FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname NOT IN ('pg_catalog', 'information_schema')
-      AND NOT pg_catalog.pg_is_other_temp_schema(n.oid)
+      AND NOT pg_catalog.pg_is_other_temp_schema(n.oid) AND n.oid NOT IN (TABLE passing)
 ), routine AS (
     SELECT p.oid, proname::text AS name, prorettype, proargnames, proargmodes, types
     FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = pronamespace,
          coalesce(proallargtypes, proargtypes::oid[]) types
-    WHERE p.oid >= 16384 AND nspname <> 'bsse' AND proname !~ '^(bsse_.*|min|max|sum|avg)$'
+    WHERE p.oid >= 16384 AND nspname <> 'bsse' AND proname !~ '^(bsse_.*|min|max|sum|avg)$' AND n.oid NOT IN (TABLE passing)
       AND (types || prorettype) && ARRAY(SELECT type FROM protected)
 ), fact (what, object, place, schema, name, member, type) AS (
     SELECT 'home', t.oid, 0, nspname::text, '', '', 0::oid

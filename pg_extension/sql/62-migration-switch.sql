@@ -1,0 +1,193 @@
+-- A migration's switch, which is one short transaction: it empties the table, converts the columns as
+-- bsse_encrypt_column would, and gives the table the files of its copy.
+
+-- A snapshot from before the switch would miss the rows that were copied since. So for a time the
+-- table has an empty index with this for its predicate, which a backend evaluates when it first plans
+-- or writes on the table. It is as good as immutable: a backend that has passed gets no older snapshot.
+CREATE FUNCTION bsse.fence(leaf regclass) RETURNS boolean
+LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+       AND (SELECT relfilenode FROM pg_class WHERE oid = leaf) <> pg_relation_filenode(leaf) THEN
+        RAISE 'table % was migrated after this transaction took its snapshot', leaf
+            USING ERRCODE = 'serialization_failure', HINT = 'Retry the transaction.';
+    END IF;
+    RETURN false;
+END $$;
+
+CREATE FUNCTION bsse.add_fence(relation regclass, leaf regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE INDEX ON %s ((0)) WHERE bsse.fence(%L)', relation, leaf);
+END $$;
+
+CREATE VIEW bsse.fences AS
+SELECT indexrelid::regclass AS index, indrelid::regclass AS relation
+FROM pg_index JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, indexrelid)
+WHERE (refclassid, refobjid) = ('pg_proc'::regclass, 'bsse.fence'::regproc);
+
+GRANT SELECT ON bsse.fences TO PUBLIC;
+
+-- COPY TO plans nothing, and so meets no fence; and it takes its snapshot before its lock, as
+-- pg_dump does. If one is waiting, the switch must be tried again.
+CREATE FUNCTION bsse.yield_to_copies(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_stat_clear_snapshot();
+    IF EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+               WHERE database = datid AND datname = current_database() AND relation = ANY (bsse.table_tree(target))
+                 AND mode = 'AccessShareLock' AND NOT granted AND query ~* '\m(copy|lock)\M') THEN
+        RAISE 'a COPY or a dump is waiting for table %', target USING ERRCODE = 'lock_not_available';
+    END IF;
+END $$;
+
+-- A proxy calls this before it sends a statement on a table whose switch is announced. Returns false
+-- if the switch is yet to come, and then holds it off until the transaction ends.
+CREATE FUNCTION bsse.is_past_switch(target oid) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM bsse.migrations WHERE (source, stage) = (target, 'announced')) THEN
+        EXECUTE format('LOCK TABLE ONLY %s IN ACCESS SHARE MODE', target::regclass);
+        PERFORM bsse.fence(relation) FROM unnest(bsse.table_tree(target)) relation;
+    END IF;
+    RETURN NOT EXISTS (SELECT FROM bsse.migrations WHERE (source, stage) = (target, 'announced'));
+END $$;
+
+-- These check that the caller owns and may lock the tables, and call the next two as the owner of schema bsse.
+CREATE FUNCTION bsse.vacate(leaf regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vacate_wrapper';
+
+CREATE FUNCTION bsse.adopt_copy(leaf regclass, copy regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'adopt_copy_wrapper';
+
+-- As CLUSTER does at its end.
+CREATE FUNCTION bsse.trade_files(one regclass, other regclass) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE pg_class c SET relfilenode = o.relfilenode, reltablespace = o.reltablespace, relpages = o.relpages,
+        reltuples = o.reltuples, relallvisible = o.relallvisible, relfrozenxid = o.relfrozenxid, relminmxid = o.relminmxid
+    FROM pg_class o WHERE (c.oid, o.oid) IN ((one, other), (other, one));
+END;
+
+CREATE FUNCTION bsse.require_switchable(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pg_class c JOIN pg_am m ON m.oid = relam, bsse.migrations
+        WHERE c.oid = relation AND (relkind, relpersistence, amname, stage) = ('r', 'p', 'heap', 'announced')
+          AND (source = coalesce(pg_partition_root(relation), relation)
+               OR relnamespace = to_regnamespace('bsse_migration_' || number) AND NOT relispartition)) THEN
+        RAISE '% is no part of a migration that is about to switch', relation USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+END $$;
+
+-- TRUNCATE would fire triggers, and refuse a table that a foreign key refers to.
+CREATE FUNCTION bsse.discard_rows(leaf regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    empty constant text := format('bsse.empty_%s', leaf::oid);
+BEGIN
+    PERFORM bsse.require_switchable(leaf), bsse.use_tablespace_of(leaf);
+    EXECUTE format('CREATE TABLE %s () USING heap', empty);
+    PERFORM bsse.trade_files(leaf, empty::regclass);
+    EXECUTE format('DROP TABLE %s; REINDEX TABLE %s', empty, leaf);
+END $$;
+
+-- Gives the table the copy's rows and indexes, and drops the copy. The owner could have altered either,
+-- so nothing is taken on trust that decides how the files are read.
+CREATE FUNCTION bsse.move_files(leaf regclass, copy regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    old constant pg_class := (SELECT c FROM pg_class c WHERE oid = leaf);
+    new constant pg_class := (SELECT c FROM pg_class c WHERE oid = copy);
+    toast_options constant text[] := (SELECT reloptions FROM pg_class WHERE oid = old.reltoastrelid);
+    i record;
+BEGIN
+    PERFORM bsse.require_switchable(leaf), bsse.require_switchable(copy);
+    IF leaf = copy OR (old.relowner, old.relnatts) <> (new.relowner, new.relnatts) OR EXISTS (
+        SELECT FROM pg_attribute a JOIN pg_attribute b USING (attnum)
+        WHERE (a.attrelid, b.attrelid) = (leaf, copy) AND (a.atthasmissing OR b.atthasmissing
+           OR (a.attname, a.atttypid, a.attnotnull) <> (b.attname, b.atttypid, b.attnotnull)
+           OR NOT a.attisdropped AND (a.atttypmod, a.attcollation) <> (b.atttypmod, b.attcollation))) THEN
+        RAISE 'the columns of % differ from those of its copy', leaf
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run bsse migrate --abandon, and start again.';
+    END IF;
+    FOR i IN
+        SELECT a.index, b.index AS twin, indisvalid
+        FROM bsse.index_definitions(leaf) a LEFT JOIN bsse.index_definitions(copy) b USING (is_unique, definition, twin)
+        LEFT JOIN pg_index ON indexrelid = b.index
+    LOOP
+        IF i.indisvalid IS NOT TRUE THEN
+            RAISE 'the copy of % has no index like %', leaf, i.index
+                USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run bsse migrate --abandon, and start again.';
+        END IF;
+        PERFORM bsse.trade_files(i.index, i.twin);
+    END LOOP;
+    PERFORM bsse.trade_files(leaf, copy);
+    UPDATE pg_attribute a SET attlen = b.attlen, attalign = b.attalign, attbyval = b.attbyval FROM pg_attribute b
+    WHERE (a.attrelid, b.attrelid, a.attnum) = (leaf, copy, b.attnum) AND a.attisdropped;
+
+    -- Rows name their TOAST table by its OID, so that changes hands whole.
+    UPDATE pg_class SET reltoastrelid = CASE oid WHEN leaf THEN new.reltoastrelid ELSE old.reltoastrelid END
+    WHERE oid IN (leaf, copy);
+    UPDATE pg_depend SET refobjid = CASE refobjid WHEN leaf THEN copy ELSE leaf END
+    WHERE classid = 'pg_class'::regclass AND objid IN (old.reltoastrelid, new.reltoastrelid) AND deptype = 'i';
+    EXECUTE format('DROP TABLE %s', copy);
+    UPDATE pg_class SET relname = 'pg_toast_' || leaf::oid, reloptions = toast_options WHERE oid = new.reltoastrelid;
+    UPDATE pg_class SET relname = format('pg_toast_%s_index', leaf::oid)
+    WHERE oid = (SELECT indexrelid FROM pg_index WHERE indrelid = new.reltoastrelid);
+END $$;
+
+REVOKE ALL ON FUNCTION bsse.yield_to_copies, bsse.trade_files, bsse.discard_rows, bsse.move_files FROM PUBLIC;
+
+-- A column's defaults, on the table and its partitions. A sealed session makes no value from the
+-- server's plaintext, so the client seals those that are constant. `plain` is in binary format.
+CREATE FUNCTION bsse.plain_defaults(target regclass, target_column text)
+RETURNS TABLE (relation oid, is_constant boolean, plain bytea)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = ISO SET extra_float_digits = 3 AS $$
+DECLARE
+    reading text;
+BEGIN
+    FOR relation, is_constant, reading IN
+        SELECT adrelid,
+               adbin::text !~ '\{(SQLVALUEFUNCTION|NEXTVALUEEXPR|COERCEVIAIO) ' AND NOT EXISTS (
+                   SELECT FROM regexp_matches(adbin::text, 'funcid (\d+)', 'g') call JOIN pg_proc p ON p.oid = call[1]::oid
+                   WHERE provolatile <> 'i'),
+               format('SELECT %s((%s)::%s)', typsend, pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
+        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) JOIN pg_type t ON t.oid = atttypid
+        WHERE adrelid = ANY (bsse.table_tree(target)) AND attname = target_column AND attgenerated = ''
+    LOOP
+        plain := NULL;
+        IF is_constant THEN
+            EXECUTE reading INTO plain;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION bsse.set_default(relation regclass, name text, sealed text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %L', relation, name, sealed);
+END $$;
+
+CREATE FUNCTION bsse.switch_migration(target regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    p record;
+BEGIN
+    PERFORM bsse.lock_as_owner(target, true);
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'a migration switches only in a READ COMMITTED transaction' USING ERRCODE = 'feature_not_supported';
+    END IF;
+    PERFORM bsse.check_migration(target), bsse.refuse_blockers(target, ARRAY(SELECT name FROM bsse.migration_columns(target)));
+    FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
+        IF NOT bsse.is_copied(target, p.part) THEN
+            RAISE 'the copy of % is behind', p.leaf USING ERRCODE = 'object_not_in_prerequisite_state';
+        END IF;
+        EXECUTE format('DROP TRIGGER bsse_migration ON %s; DROP FUNCTION %s_key', p.leaf, p.changed);
+        PERFORM bsse.vacate(p.leaf);
+    END LOOP;
+    PERFORM set_config('default_tablespace', '', true);
+    PERFORM bsse.convert_column(target, name, id, 'NULL') FROM bsse.migration_columns(target);
+    FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
+        PERFORM bsse.add_fence(p.leaf, p.leaf);
+        PERFORM bsse.adopt_copy(p.leaf, p.copy::regclass);
+    END LOOP;
+    EXECUTE format('DROP SCHEMA %I CASCADE', bsse.migration_schema(target));
+    PERFORM bsse.note_migration(target, 'switched');
+END $$;

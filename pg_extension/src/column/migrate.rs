@@ -1,0 +1,75 @@
+//! What `bsse migrate` needs beyond its caller's privileges. The rest is in `sql/60-migration.sql`
+//! and the two files after it.
+
+use bsse_wire::{Code, ColumnId, Failure, value};
+use pgrx::{pg_extern, pg_sys::Oid};
+
+use super::seal::{CHUNK_BYTES, is_tagged, reseal};
+use crate::pg::{
+    error::{OrRaise, raise, required},
+    lock::{Lock, Mode},
+    relation::Table,
+    spi,
+    transaction::Snapshot,
+};
+
+/// Refuses to write beneath the trigger by which a migration follows the table.
+pub fn require_none(table: Table) {
+    let sql = "SELECT FROM pg_trigger WHERE tgrelid = $1 AND tgname = 'bsse_migration'";
+    if !spi::select(&Snapshot::latest(), sql, &[&table.0], |_| ()).is_empty() {
+        let message = format!("table \"{}\" is being migrated", table.name());
+        let hint = "Let bsse migrate finish, or run it with --abandon.";
+        raise(Failure::new(Code::NOT_IN_PREREQUISITE_STATE, message).hint(hint));
+    }
+}
+
+#[pg_extern]
+fn reseal_all(mut sealed: Vec<Option<String>>, id: &str) -> Vec<Option<String>> {
+    let column: ColumnId = id.parse().or_raise();
+    let mut texts = sealed.iter_mut().flatten().peekable();
+    while texts.peek().is_some() {
+        let (mut chunk, mut bytes) = (Vec::new(), 0);
+        while let Some(text) = texts.next_if(|_| bytes < CHUNK_BYTES) {
+            bytes += text.len();
+            chunk.push(text);
+        }
+        let decode = |text: &str| value::from_text(text.as_bytes()).ok_or_else(value::damaged);
+        let values = chunk.iter().map(|text| (column, decode(text).or_raise().into())).collect();
+        for (text, new) in chunk.into_iter().zip(reseal(values)) {
+            let tagged = new.filter(|value| is_tagged(value, column));
+            *text = value::to_text(&tagged.ok_or_else(untagged).or_raise());
+        }
+    }
+    sealed
+}
+
+#[pg_extern]
+fn note_migration(source: Option<Oid>, stage: Option<&str>, plan: Option<&str>) {
+    let source = required(source, "source");
+    Table(source).require_ownership();
+    spi::execute("SELECT bsse.record_migration($1, $2, $3::jsonb)", &[&source, &stage, &plan]);
+}
+
+#[pg_extern]
+fn vacate(leaf: Oid) {
+    seize(Table(leaf));
+    spi::execute("SELECT bsse.discard_rows($1)", &[&leaf]);
+}
+
+#[pg_extern]
+fn adopt_copy(leaf: Oid, copy: Oid) {
+    seize(Table(leaf));
+    seize(Table(copy));
+    spi::execute("SELECT bsse.move_files($1, $2)", &[&leaf, &copy]);
+}
+
+fn seize(table: Table) {
+    table.require_ownership();
+    Lock::Table(table.0, Mode::AccessExclusive).acquire();
+    table.require_not_in_use("switch");
+}
+
+fn untagged() -> Failure {
+    Failure::new(Code::NOT_IN_PREREQUISITE_STATE, "a value was not sealed for its blind index")
+        .hint("Run bsse migrate --abandon, and start again.")
+}
