@@ -16,6 +16,8 @@ pub fn for_operation(operation: &Operation) -> Access {
         Operation::Compare(..) | Operation::Order(_) | Operation::Hash(_) => Reader,
         Operation::Fold(_) => Reader,
         Operation::Epochs | Operation::Renew(_) => Reader,
+        Operation::Audit(_) => Reader,
+        Operation::Settle { .. } => Writer,
         Operation::Search(_) | Operation::Count(_) | Operation::Headline(_) => Reader,
         Operation::Reseal(_) | Operation::Write(_) | Operation::Merge { .. } => Writer,
         Operation::CreateVault { .. } | Operation::DropVault { .. } => Writer,

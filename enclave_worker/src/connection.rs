@@ -141,6 +141,10 @@ fn operate(
         Operation::Write(request) => search::write(worker, peer, context, request),
         Operation::Search(request) => search::search(worker, peer, context, &request),
         Operation::Count(selection) => search::count(worker, peer, context, &selection),
+        Operation::Audit(request) => search::audit(worker, peer, context, &request),
+        Operation::Settle { index, state } => {
+            search::merge(worker, peer, &context.keyring, &index, &state, MergeMode::Background)
+        }
         Operation::Headline(request) => search::headline(context, &request),
         Operation::Merge { index, state } => {
             search::merge(worker, peer, &context.keyring, &index, &state, MergeMode::Full)

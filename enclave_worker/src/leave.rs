@@ -10,6 +10,7 @@ mod device;
 use bsse_wire::{
     Aggregate, Code, ColumnChange, ColumnId, Failure, Fold, HeadlineRequest, IndexDefinition,
     Operation, Pair, Reveal, Term, Test, WriteGoal,
+    audit::AuditRequest,
     command::{Command, HeadlineOptions, IndexShape},
     value::{ColumnLabel, Header, Intent, Scope},
 };
@@ -82,6 +83,8 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
             search(context, &request.index, &request.query)?;
             headline(sealed, request)
         }
+        Operation::Audit(request) => audit(context, request),
+        Operation::Settle { index: definition, .. } => index(context, definition),
         // A merge changes no answer, and the server may start one in the background anyway.
         Operation::Merge { index: definition, .. } => index(context, definition),
     }
@@ -270,6 +273,19 @@ fn unfit(value: Standing) -> Failure {
 fn search(context: &Context, definition: &IndexDefinition, query: &[u8]) -> Result<(), Failure> {
     index(context, definition)?;
     match Standing::read(context, query)? {
+        Standing::Probe(Intent::Query) => Ok(()),
+        _ => Err(expired()),
+    }
+}
+
+/// A verdict in the clear would reach the client as the server's word.
+fn audit(context: &Context, request: &AuditRequest) -> Result<(), Failure> {
+    let Some(challenge) = &request.challenge else {
+        return Err(refusal("a sealed session gives checkpoints and verdicts to its client alone")
+            .hint("Make the call through bsse proxy or the client library, or run bsse verify."));
+    };
+    request.index.iter().try_for_each(|(definition, _)| index(context, definition))?;
+    match Standing::read(context, challenge)? {
         Standing::Probe(Intent::Query) => Ok(()),
         _ => Err(expired()),
     }

@@ -1,5 +1,6 @@
 //! Runs the search engine for a session, with the backend as its store.
 
+mod audit;
 mod backlog;
 mod part;
 mod query;
@@ -7,9 +8,10 @@ mod store;
 mod write;
 
 use bsse_search::{MergeMode, State};
-use bsse_wire::{Failure, IndexDefinition, IndexRecord, IndexState, Merged, Reply};
+use bsse_wire::{Failure, IndexDefinition, IndexRecord, IndexState, Merged, Reply, ticket};
 
 pub use self::{
+    audit::audit,
     backlog::Backlog,
     query::{count, headline, search},
     write::write,
@@ -28,8 +30,10 @@ pub fn merge(
     let part = Part::new(keyring, definition)?;
     let index = part.index(&worker.engine);
     let _merging = worker.backlog.merging(part.id);
-    let merged =
-        PeerStore::new(peer).run(|store| index.merge(store, &engine_state(state), mode))?;
+    let is_awaited =
+        |manifest| state.tickets.as_ref().is_none_or(|held| held.contains(&ticket(manifest)));
+    let merged = PeerStore::new(peer)
+        .run(|store| index.merge_awaiting(store, &engine_state(state), mode, &is_awaited))?;
     Ok(Reply::Merged(merged.map(|merged| Merged {
         manifest: wire_record(merged.manifest),
         consumed: merged.consumed,

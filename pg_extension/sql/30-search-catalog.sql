@@ -268,6 +268,9 @@ BEGIN
         CREATE TABLE bsse.%1$s_parts (keyring uuid PRIMARY KEY, manifest_id uuid, manifest bytea);
         ALTER TABLE bsse.%1$s_parts ALTER manifest SET STORAGE EXTERNAL;
 
+        -- One row for each manifest that a keyring has had. They show that one descends from another.
+        CREATE TABLE bsse.%1$s_history (keyring uuid, number bigint, nodes bytea NOT NULL, PRIMARY KEY (keyring, number));
+
         -- The keyring of each row whose indexed columns hold nothing encrypted.
         CREATE TABLE bsse.%1$s_owners (key bytea, keyring uuid, copies integer NOT NULL, PRIMARY KEY (key, keyring))
     $sql$, 'search_' || i.number,
@@ -284,7 +287,7 @@ BEGIN
     PERFORM bsse.drop_triggers(i.relations);
     -- A restore with --clean drops these tables' keys first, and fails unless it can drop them too.
     IF bsse.primary_key(to_regclass(format('bsse.search_%s_parts', i.number))) IS NOT NULL THEN
-        EXECUTE format('DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_owners',
+        EXECUTE format('DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_history, bsse.%1$s_owners',
                        'search_' || i.number);
     END IF;
 END $$;

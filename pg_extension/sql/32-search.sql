@@ -16,11 +16,12 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'merge_wrapper';
 
 CREATE FUNCTION bsse_search(
     query bsse_query, source regclass DEFAULT NULL, top integer DEFAULT NULL, skip integer DEFAULT 0,
-    scoring text DEFAULT 'bm25')
+    scoring text DEFAULT 'bm25', checkpoint text DEFAULT NULL)
 RETURNS TABLE (id bigint, key text, rank integer, score bsse_float8)
 LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 100 AS 'MODULE_PATHNAME', 'search_wrapper';
 
-CREATE FUNCTION bsse_count(query bsse_query, source regclass DEFAULT NULL) RETURNS bsse_int8
+CREATE FUNCTION bsse_count(query bsse_query, source regclass DEFAULT NULL, checkpoint text DEFAULT NULL)
+RETURNS bsse_int8
 LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 AS 'MODULE_PATHNAME', 'count_wrapper';
 
 CREATE FUNCTION bsse_headline(
@@ -44,7 +45,7 @@ BEGIN
             SELECT $1, 'bsse.%1$s_blocks'::regclass,
                    (SELECT count(*) FROM (SELECT DISTINCT keyring, segment FROM bsse.%1$s_blocks) segments),
                    (SELECT sum(pg_total_relation_size('bsse.%1$s_' || name))::bigint
-                    FROM unnest('{blocks, pending, parts, owners}'::text[]) name),
+                    FROM unnest('{blocks, pending, parts, history, owners}'::text[]) name),
                    (SELECT count(*) FROM bsse.%1$s_pending),
                    CASE WHEN $2 IS NOT NULL THEN 'stale'
                         WHEN EXISTS (SELECT FROM bsse.%1$s_parts WHERE manifest_id IS NULL) THEN 'partial'

@@ -1,5 +1,6 @@
 //! Search indexes: their tables, the triggers that feed them, and the functions that read them.
 
+mod audit;
 mod batch;
 mod catalog;
 pub mod epochs;
@@ -7,6 +8,7 @@ mod feed;
 mod key;
 mod manage;
 pub mod merger;
+mod origin;
 mod owners;
 mod query;
 mod storage;

@@ -23,3 +23,4 @@ mod sandbox;
 mod sealed;
 mod tenants;
 mod value_semantics;
+mod verify;

@@ -12,6 +12,7 @@ mod reencrypt;
 mod search;
 mod trust;
 mod vault;
+mod verify;
 
 use std::io::{self, ErrorKind};
 use std::process::ExitCode;
@@ -61,6 +62,8 @@ enum Command {
     /// Keep documents in a vault, whose every answer is verified
     #[command(subcommand)]
     Vault(vault::Command),
+    /// Check tables against their indexes and checkpoints, and name what is damaged
+    Verify(verify::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -77,6 +80,7 @@ fn main() -> ExitCode {
         Command::Search(arguments) => arguments.run(&common),
         Command::Device(arguments) => arguments.run(&common),
         Command::Vault(command) => command.run(&common),
+        Command::Verify(arguments) => arguments.run(&common),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)

@@ -28,6 +28,7 @@
 //! else needs just a [`Relay`], which need not be trusted. `docs/sealed-channel.md` describes the
 //! protocol, and `examples/notes.rs` is a whole program.
 
+mod audit;
 mod channel;
 mod column;
 mod device;
@@ -39,11 +40,13 @@ mod target;
 mod trust;
 mod vault;
 
+pub use audit::{Ask, Report};
 pub use bsse_attest::Policy;
 pub use bsse_crypto::Holder;
 pub use bsse_value::Kind;
 pub use bsse_wire::{
     Access, Amendment, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
+    audit::{Task, Verdict},
     command::{Command, HeadlineOptions, IndexShape},
     device::DeviceChange,
     value::{ColumnLabel, Intent},

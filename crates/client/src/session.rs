@@ -3,6 +3,7 @@
 use bsse_crypto::Zeroizing;
 use bsse_wire::{
     Id, Token,
+    audit::Kept,
     channel::{Address, Call, Outcome},
     grant::{self, Grant, Granted},
     value::{self, Content, Header, QueryForm, Scope, Value},
@@ -112,14 +113,15 @@ impl Session {
         self.seal_content(Content::Value(kind), intent, &plain)
     }
 
-    /// Seals a `bsse_query`, which works only in this session.
+    /// Seals a `bsse_query`, which works only in this session. It carries the checkpoints that
+    /// are kept for tables.
     pub fn seal_query(&self, text: &str) -> Result<Ciphertext, Error> {
-        self.seal_content(Content::Query, Intent::Query, &QueryForm::Syntax.encode(text.as_bytes()))
+        self.seal_query_as(QueryForm::Syntax, text)
     }
 
     /// Seals what `bsse_plain_query` would make of `text`. That function passes the result through.
     pub fn seal_plain_query(&self, text: &str) -> Result<Ciphertext, Error> {
-        self.seal_content(Content::Query, Intent::Query, &QueryForm::Plain.encode(text.as_bytes()))
+        self.seal_query_as(QueryForm::Plain, text)
     }
 
     /// Opens a value that the server printed in this session, in text or binary format. If it is under
@@ -175,7 +177,12 @@ impl Session {
         }
     }
 
-    fn seal_content(
+    fn seal_query_as(&self, form: QueryForm, text: &str) -> Result<Ciphertext, Error> {
+        let plain = Kept::attach(&self.kept()?, &form.encode(text.as_bytes()));
+        self.seal_content(Content::Query, Intent::Query, &plain)
+    }
+
+    pub(crate) fn seal_content(
         &self,
         content: Content,
         intent: Intent,

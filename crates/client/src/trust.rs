@@ -17,6 +17,7 @@ use bsse_crypto::PublicKey;
 use serde::{Deserialize, Serialize};
 
 pub use self::checkpoints::Subject;
+pub(crate) use self::checkpoints::may_mean;
 use self::keyring::KeyringPin;
 pub use self::keyring::Pin;
 use crate::{Code, Column, Error, Policy};

@@ -1,6 +1,7 @@
 //! One client's connection: each of its messages is analysed, then sent on, carried out or refused.
 
 mod arguments;
+mod audit;
 mod calls;
 mod extended;
 mod login;

@@ -61,6 +61,8 @@ pub struct Call {
     pub function: &'static str,
     /// The name of its column in the result; empty if it has none, as in `SELECT FROM f()`.
     pub label: String,
+    /// Whether it stands in `FROM`, where a record is spread over columns.
+    pub in_from: bool,
     /// The arguments that were given, by name.
     pub arguments: Vec<(&'static str, Argument)>,
 }

@@ -6,6 +6,7 @@
 //!
 //! A sealed client speaks to the worker through the server, over a [`channel`].
 
+pub mod audit;
 pub mod channel;
 mod checkpoint;
 mod column;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Bytes, ColumnChange, ColumnId, EpochId, Failure, Id, Token,
+    audit::{AuditRequest, StoredRow, Verdict},
     channel::Outbound,
     compare::*,
     device::{DeviceOperation, DeviceReply},
@@ -119,6 +120,13 @@ pub enum Operation {
     Count(Selection),
     /// Answered by [`Reply::Value`].
     Headline(HeadlineRequest),
+    /// Folds pending batches as a background merge does. Answered by [`Reply::Merged`].
+    Settle {
+        index: IndexDefinition,
+        state: IndexState,
+    },
+    /// Answered by [`Reply::Verdict`], or by [`Reply::Value`] if it has a challenge.
+    Audit(AuditRequest),
     /// Merges all into one segment. Answered by [`Reply::Merged`].
     Merge {
         index: IndexDefinition,
@@ -189,6 +197,7 @@ pub enum Reply {
         record: IndexRecord,
         merge: Option<Token>,
     },
+    Verdict(Verdict),
     /// `merge` as in [`Reply::Written`].
     Hits {
         hits: Vec<Hit>,
@@ -224,6 +233,12 @@ pub enum Need {
     Store { segment: Id, blocks: Vec<(Id, Bytes)> },
     /// Something of a vault.
     Vault(VaultNeed),
+    /// The nodes of these entries of an index's history. Answered by [`Answer::Values`].
+    IndexHistory(Vec<u64>),
+    /// Adds to that history. Answered by [`Answer::Stored`].
+    IndexEntry { number: u64, nodes: Bytes },
+    /// The next rows of a table that is being verified. Answered by [`Answer::StoredRows`].
+    StoredRows,
     /// More of a [`WriteRequest`]. Answered by [`Answer::Changes`].
     Changes,
     /// Asks which of these row keys the caller may see, and in what order the primary key puts
@@ -237,6 +252,8 @@ pub enum Answer {
     Values(Vec<Option<Bytes>>),
     Stored,
     Changes(Changes),
+    /// None at the end of the table, after which it starts again.
+    StoredRows(Vec<StoredRow>),
     /// Positions in the list of keys.
     Arranged(Vec<u32>),
 }

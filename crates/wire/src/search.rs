@@ -4,7 +4,7 @@
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bytes, Id};
+use crate::{Bytes, Checkpoint, Id};
 
 /// A search index as the catalog describes it. All but the columns' names is bound into the
 /// index's keys, so stored data opens only under the definition that it was written with.
@@ -31,6 +31,22 @@ pub struct FilterColumn {
 pub struct IndexState {
     pub manifest: Option<Id>,
     pub pending: Vec<Id>,
+    /// For a merge: no other batch will turn up, but under a manifest with one of these
+    /// [tickets](ticket). `None` promises nothing.
+    pub tickets: Option<Vec<u8>>,
+}
+
+/// The manifests when a batch was written: the newest, and the one in the writer's snapshot.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Origin {
+    pub newest: Option<Id>,
+    pub visible: Option<Id>,
+}
+
+/// What a transaction holds while it writes under a manifest. Manifests share a few, which bounds
+/// the locks of a long transaction.
+pub fn ticket(manifest: Option<Id>) -> u8 {
+    manifest.map_or(0, |id| id[0])
 }
 
 /// A sealed manifest or pending batch.
@@ -44,6 +60,8 @@ pub struct IndexRecord {
 pub struct WriteRequest {
     pub index: IndexDefinition,
     pub goal: WriteGoal,
+    /// Of a batch.
+    pub origin: Option<Origin>,
     /// The first changes, which for most statements are all.
     pub changes: Changes,
 }
@@ -86,6 +104,10 @@ pub struct Selection {
     pub query: Bytes,
     /// Row security applies, so the backend must [arrange](crate::Need::Arrange) the matches.
     pub restricted: bool,
+    /// With its schema, as SQL quotes them. It picks among the checkpoints in the query.
+    pub table: String,
+    /// The state must descend from it.
+    pub checkpoint: Option<Checkpoint>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -305,9 +305,9 @@ impl QueryForm {
         Zeroizing::new([&[self as u8], text].concat())
     }
 
-    /// Undoes [`QueryForm::encode`].
+    /// Undoes [`QueryForm::encode`], and passes over any checkpoints that were attached.
     pub fn decode(plain: &[u8]) -> Result<(Self, &str), Failure> {
-        let (form, text) = match plain {
+        let (form, text) = match crate::audit::Kept::detach(plain)?.1 {
             [0, text @ ..] => (Self::Syntax, text),
             [1, text @ ..] => (Self::Plain, text),
             _ => return Err(damaged()),

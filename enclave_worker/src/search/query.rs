@@ -7,10 +7,11 @@ use bsse_search::{
 use bsse_value::Kind;
 use bsse_wire::{
     Answer, Code, Failure, HeadlineRequest, Need, Reply, SearchRequest, Selection,
+    audit::Kept,
     value::{Content, MAX_LEN, QueryForm, Value, damaged},
 };
 
-use super::{Part, PeerStore, engine_state};
+use super::{Part, PeerStore, audit::Expected, engine_state};
 use crate::{peer::Peer, session::Context, worker::Worker};
 
 pub fn search(
@@ -21,7 +22,7 @@ pub fn search(
 ) -> Result<Reply, Failure> {
     let selection = &request.selection;
     let part = Part::new(&context.keyring, &selection.index)?;
-    let query = parse(&part, &selection.query)?;
+    let query = admit(worker, peer, &part, selection)?;
     let scoring = request.top.map(|_| match request.scoring {
         bsse_wire::Scoring::Bm25 => Scoring::Bm25,
         bsse_wire::Scoring::TfIdf => Scoring::TfIdf,
@@ -56,7 +57,7 @@ pub fn count(
     selection: &Selection,
 ) -> Result<Reply, Failure> {
     let part = Part::new(&context.keyring, &selection.index)?;
-    let query = parse(&part, &selection.query)?;
+    let query = admit(worker, peer, &part, selection)?;
     let count = if selection.restricted {
         let search = Search { worker, part: &part, selection, query: &query, order: Order::Key };
         search.first(peer, None, true)?.len() as u64
@@ -70,7 +71,8 @@ pub fn count(
 pub fn headline(context: &Context, request: &HeadlineRequest) -> Result<Reply, Failure> {
     let content = Content::Value(Kind::Text);
     let part = Part::new(&context.keyring, &request.index)?;
-    let query = parse(&part, &request.query)?;
+    let plain = context.keyring.open(&Value::parse_as(&request.query, Content::Query)?)?;
+    let query = parse(&part, &plain)?;
     let value = Value::parse_as(&request.value, content)?;
     let text = context.keyring.open(&value)?;
     let mut options = headline::Options {
@@ -166,10 +168,23 @@ fn arrange(peer: &mut Peer, mut hits: Vec<Hit>) -> Result<Vec<Hit>, Failure> {
     Ok(arranged)
 }
 
-fn parse(part: &Part, sealed: &[u8]) -> Result<Query, Failure> {
-    let plain = part.keyring.open(&Value::parse_as(sealed, Content::Query)?)?;
+/// The query, if the index descends from the checkpoints that came with it or inside it.
+fn admit(
+    worker: &Worker,
+    peer: &mut Peer,
+    part: &Part,
+    selection: &Selection,
+) -> Result<Query, Failure> {
+    let plain = part.keyring.open(&Value::parse_as(&selection.query, Content::Query)?)?;
+    let (kept, query) = Kept::detach(&plain)?;
+    let expected = Expected { table: &selection.table, given: selection.checkpoint, kept: &kept };
+    expected.require(peer, part.id, &part.index(&worker.engine), &selection.state)?;
+    parse(part, query)
+}
+
+fn parse(part: &Part, plain: &[u8]) -> Result<Query, Failure> {
     let (definition, analyzer) = (part.definition, &part.layout.analyzer);
-    match QueryForm::decode(&plain)? {
+    match QueryForm::decode(plain)? {
         (QueryForm::Plain, text) => Ok(query::plain(text, analyzer)),
         (QueryForm::Syntax, text) => {
             let filters: Vec<_> =

@@ -1,6 +1,6 @@
 //! The engine's store is the backend: each call is a round trip.
 
-use bsse_search::{Error, Id, Label, Store, StoreError};
+use bsse_search::{Error, Id, Label, Store, StoreError, history::Entry};
 use bsse_wire::{Answer, Bytes, Code, Failure, Need};
 
 use crate::peer::Peer;
@@ -41,6 +41,13 @@ impl<'a> PeerStore<'a> {
         }
     }
 
+    fn put(&mut self, need: Need) -> Result<(), StoreError> {
+        match self.peer.ask(need) {
+            Ok(Answer::Stored) => Ok(()),
+            other => Err(self.fail(other)),
+        }
+    }
+
     fn fail(&mut self, answer: Result<Answer, Failure>) -> StoreError {
         self.cause = answer.err();
         StoreError
@@ -63,9 +70,14 @@ impl Store for PeerStore<'_> {
     fn write(&mut self, segment: Id, blocks: Vec<(Label, Vec<u8>)>) -> Result<(), StoreError> {
         self.wrote = true;
         let blocks = blocks.into_iter().map(|(label, value)| (label, value.into())).collect();
-        match self.peer.ask(Need::Store { segment, blocks }) {
-            Ok(Answer::Stored) => Ok(()),
-            other => Err(self.fail(other)),
-        }
+        self.put(Need::Store { segment, blocks })
+    }
+
+    fn add_entry(&mut self, Entry { number, nodes }: Entry) -> Result<(), StoreError> {
+        self.put(Need::IndexEntry { number, nodes: nodes.into() })
+    }
+
+    fn entries(&mut self, numbers: &[u64]) -> Result<Values, StoreError> {
+        self.values(Need::IndexHistory(numbers.to_vec()), |n| n == numbers.len())
     }
 }

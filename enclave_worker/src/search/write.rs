@@ -3,7 +3,7 @@
 use bsse_crypto::{sha256, truncate};
 use bsse_value::Kind;
 use bsse_wire::{
-    Answer, Change, Failure, FilterColumn, Need, Reply, Row, WriteGoal, WriteRequest,
+    Answer, Change, Failure, FilterColumn, Need, Origin, Reply, Row, WriteGoal, WriteRequest,
     value::{Content, Header, Value, damaged},
 };
 
@@ -22,10 +22,13 @@ pub fn write(
     context: &Context,
     request: WriteRequest,
 ) -> Result<Reply, Failure> {
-    let WriteRequest { index, goal, mut changes } = request;
+    let WriteRequest { index, goal, origin, mut changes } = request;
     let part = Part::new(&context.keyring, &index)?;
     let index = part.index(&worker.engine);
     let mut writer = index.writer();
+    if let Some(Origin { newest, visible }) = origin {
+        writer.set_origin(bsse_search::Origin { newest, visible });
+    }
     let mut store = PeerStore::new(peer);
     loop {
         for change in changes.changes {
@@ -127,7 +130,7 @@ fn read_filter(
 }
 
 /// Names this version of a row, so that its delete cancels its add in whichever order they come.
-fn version(row: &Row) -> [u8; 16] {
+pub(super) fn version(row: &Row) -> [u8; 16] {
     let fields = [Some(&row.key)].into_iter().chain(row.cells.iter().map(Option::as_ref));
     let fields: Vec<_> = fields
         .map(|field| match field {

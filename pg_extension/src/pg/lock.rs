@@ -8,6 +8,7 @@ use pgrx::pg_sys::{self, Oid};
 pub enum Mode {
     AccessShare = pg_sys::AccessShareLock,
     RowExclusive = pg_sys::RowExclusiveLock,
+    Share = pg_sys::ShareLock,
     ShareRowExclusive = pg_sys::ShareRowExclusiveLock,
     Exclusive = pg_sys::ExclusiveLock,
     AccessExclusive = pg_sys::AccessExclusiveLock,
@@ -19,9 +20,14 @@ pub enum Lock {
     /// An exclusive lock on a number that belongs to a table. It conflicts with no lock on the
     /// table, and with no advisory lock of an application's.
     Slot(Oid, u32),
+    /// A shared lock on another such number. It conflicts with nothing, and shows in `pg_locks`.
+    Ticket(Oid, u8),
 }
 
 impl Lock {
+    /// The `objsubid` of tickets in `pg_locks`.
+    pub const TICKETS: u16 = 0x3560;
+
     pub fn acquire(self) {
         self.take(true);
     }
@@ -59,7 +65,7 @@ impl Lock {
                 Self::Table(table, _) => {
                     return pg_sys::ConditionalLockRelationOid(table, self.mode());
                 }
-                Self::Slot(..) => {
+                Self::Slot(..) | Self::Ticket(..) => {
                     return pg_sys::LockAcquire(&self.tag(), self.mode(), false, !wait)
                         != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL;
                 }
@@ -72,6 +78,7 @@ impl Lock {
         match self {
             Self::Table(_, mode) => mode as pg_sys::LOCKMODE,
             Self::Slot(..) => Mode::Exclusive as pg_sys::LOCKMODE,
+            Self::Ticket(..) => Mode::Share as pg_sys::LOCKMODE,
         }
     }
 
@@ -80,6 +87,9 @@ impl Lock {
         // Applications' advisory locks have 1 or 2 in the last field.
         let (kind, method, table, slot, space) = match self {
             Self::Table(table, _) => (LOCKTAG_RELATION, pg_sys::DEFAULT_LOCKMETHOD, table, 0, 0),
+            Self::Ticket(table, ticket) => {
+                (LOCKTAG_ADVISORY, pg_sys::USER_LOCKMETHOD, table, u32::from(ticket), Self::TICKETS)
+            }
             Self::Slot(table, slot) => {
                 (LOCKTAG_ADVISORY, pg_sys::USER_LOCKMETHOD, table, slot, 0x355e)
             }

@@ -36,8 +36,12 @@ pub struct Firing(*mut pg_sys::TriggerData);
 impl Rows {
     /// All committed rows of `table`, and this transaction's. The caller has locked writers out.
     pub fn scan(table: Table) -> Self {
+        Self::scan_under(table, Snapshot::latest())
+    }
+
+    /// The rows of `table` that `snapshot` sees.
+    pub fn scan_under(table: Table, snapshot: Snapshot) -> Self {
         assert!(table.stores_rows());
-        let snapshot = Snapshot::latest();
         // SAFETY: `drop` ends what is begun here, before the snapshot goes.
         unsafe {
             let relation = pg_sys::table_open(table.0, pg_sys::AccessShareLock as i32);

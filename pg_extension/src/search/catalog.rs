@@ -1,6 +1,6 @@
 //! A search index, as `bsse.search_indexes` describes it.
 
-use bsse_wire::{Code, Failure, FilterColumn, IndexDefinition, value::Content};
+use bsse_wire::{Checkpoint, Code, Failure, FilterColumn, Id, IndexDefinition, value::Content};
 use pgrx::{Uuid, pg_sys::Oid};
 
 use super::{key::PrimaryKey, storage::Storage};
@@ -9,7 +9,7 @@ use crate::pg::{
     lock::{Lock, Mode},
     relation::{Column, Table},
     settings, spi,
-    transaction::Snapshot,
+    transaction::{self, Snapshot},
 };
 
 pub struct SearchIndex {
@@ -137,6 +137,22 @@ impl SearchIndex {
 
     pub fn unbuilt(&self) -> Failure {
         self.needs_build("is not built for this keyring")
+    }
+
+    /// A snapshot from before a checkpoint fails it too, and that is no damage.
+    pub fn blame_snapshot(&self, keyring: Id, snapshot: &Snapshot, failure: Failure) -> Failure {
+        let manifest = |snapshot: &Snapshot| self.storage.manifest(keyring, snapshot);
+        if !Checkpoint::is_refusal(&failure)
+            || transaction::is_read_committed()
+            || manifest(snapshot) == manifest(&Snapshot::latest())
+        {
+            return failure;
+        }
+        Failure::new(
+            Code::SERIALIZATION_FAILURE,
+            "the transaction's snapshot precedes a checkpoint",
+        )
+        .hint("Retry the transaction.")
     }
 
     fn needs_build(&self, why: &str) -> Failure {

@@ -9,6 +9,7 @@ use bsse_wire::{
 use super::{
     catalog::{Columns, SearchIndex},
     key::CANONICAL_TEXT,
+    origin,
 };
 use crate::{
     pg::{
@@ -22,7 +23,7 @@ use crate::{
 };
 
 /// About how many bytes of rows go to the worker at once.
-const CHUNK_BYTES: usize = 1 << 20;
+pub const CHUNK_BYTES: usize = 1 << 20;
 
 /// Runs `body` under the settings that [`read`] needs for these columns.
 pub fn with_stable_text<T>(columns: &Columns, body: impl FnOnce() -> T) -> T {
@@ -50,12 +51,17 @@ pub fn read(columns: &Columns, tuple: &Tuple) -> Row {
     })
 }
 
-/// The keyring of the row's encrypted cells, if it has any.
-pub fn keyring_of(columns: &Columns, row: &Row) -> Option<Id> {
+/// The row's encrypted cells that are not NULL.
+pub fn encrypted_cells<'a>(columns: &'a Columns, row: &'a Row) -> impl Iterator<Item = &'a [u8]> {
     let filters = columns.filters.iter().map(|(_, filter)| filter.encrypted);
     let encrypted = columns.words.iter().map(|_| true).chain(filters);
     let cells = row.cells.iter().zip(encrypted).filter(|(_, encrypted)| *encrypted);
-    let mut keyrings = cells.filter_map(|(cell, _)| Some(keyring(cell.as_ref()?)));
+    cells.filter_map(|(cell, _)| cell.as_ref().map(|cell| &cell[..]))
+}
+
+/// Their keyring, if there are any.
+pub fn keyring_of(columns: &Columns, row: &Row) -> Option<Id> {
+    let mut keyrings = encrypted_cells(columns, row).map(keyring);
     let first = keyrings.next()?;
     if keyrings.any(|other| other != first) {
         let message = "a row's indexed columns hold values of more than one keyring";
@@ -92,10 +98,15 @@ pub fn write(
         }
         Changes { changes: chunk, more: changes.peek().is_some() }
     };
-    let request = WriteRequest { index: definition, goal, changes: chunk() };
+    let is_batch = matches!(goal, WriteGoal::Batch { .. });
+    let origin = is_batch.then(|| origin::of_new_batch(index, session.keyring()));
+    let request = WriteRequest { index: definition, goal, origin, changes: chunk() };
     let meet = |need| match need {
         Need::Changes => Answer::Changes(chunk()),
         Need::Store { segment, blocks } => index.storage.store(session.keyring(), segment, &blocks),
+        Need::IndexEntry { number, nodes } => {
+            index.storage.add_entry(session.keyring(), number, &nodes)
+        }
         _ => unexpected(),
     };
     match session.exchange(Operation::Write(request), meet).or_raise() {

@@ -108,7 +108,7 @@ impl PrimaryKey {
         self.select(&keys, "n", &rest, snapshot, |row| row.get::<i64>(0) as u32 - 1)
     }
 
-    fn is_integer(&self) -> bool {
+    pub fn is_integer(&self) -> bool {
         matches!(self.kind, Some(Kind::Int2 | Kind::Int4 | Kind::Int8))
     }
 

@@ -7,7 +7,7 @@ use bsse_wire::{
 };
 use pgrx::{pg_extern, pg_sys::Oid};
 
-use super::{catalog::SearchIndex, manage::lock_as_owner};
+use super::{catalog::SearchIndex, manage::lock_as_owner, origin::Held};
 use crate::{
     keyring,
     pg::{
@@ -25,6 +25,11 @@ use crate::{
 #[pg_extern]
 pub fn merge(source: Option<Oid>) {
     let source = lock_as_owner(source, Mode::AccessShare);
+    fold(source, |index, state| Operation::Merge { index, state });
+}
+
+/// Repeats `operation` on the locked `source` until it has folded all that was pending.
+pub fn fold(source: Table, operation: fn(IndexDefinition, IndexState) -> Operation) {
     let session = Session::require();
     let keyring = session.keyring();
     let storage_locks = locks(&SearchIndex::of(source, &Snapshot::latest()), keyring);
@@ -32,6 +37,7 @@ pub fn merge(source: Option<Oid>) {
     // A long backlog takes several passes. Batches that arrive meanwhile are not waited for.
     let mut backlog = None;
     loop {
+        let tickets = Held::now(source);
         let snapshot = Snapshot::of_next_statement();
         let index = SearchIndex::of(source, &snapshot);
         index.require_fresh();
@@ -39,9 +45,13 @@ pub fn merge(source: Option<Oid>) {
             index.storage.state(keyring, &snapshot).ok_or_else(|| index.unbuilt()).or_raise();
         let backlog =
             backlog.get_or_insert_with(|| HashSet::<Id>::from_iter(state.pending.iter().copied()));
-        state.pending.retain(|id| backlog.contains(id));
+        tickets.add_to(source, &mut state);
+        if !state.pending.iter().all(|id| backlog.contains(id)) {
+            state.pending.retain(|id| backlog.contains(id));
+            state.tickets = None;
+        }
         let ask = |index, state, meet: &mut dyn FnMut(Need) -> Answer| {
-            session.exchange(Operation::Merge { index, state }, meet)
+            session.exchange(operation(index, state), meet)
         };
         if pass(&index, keyring, &snapshot, state, &[], ask) == 0 {
             return;
@@ -77,9 +87,11 @@ fn background_pass(source: Table, token: Token, least: usize) -> Option<()> {
     held.iter().all(|lock| lock.try_acquire()).then_some(())?;
     held.push(source_lock);
 
+    let tickets = Held::now(index.source);
     let snapshot = Snapshot::latest();
     let index = SearchIndex::covering(source, &snapshot).filter(|index| index.stale.is_none())?;
-    let state = index.storage.state(token.keyring, &snapshot)?;
+    let mut state = index.storage.state(token.keyring, &snapshot)?;
+    tickets.add_to(index.source, &mut state);
     let record = keyring::record(token.keyring).filter(|_| state.pending.len() >= least)?.into();
     let ask = |index, state, meet: &mut dyn FnMut(Need) -> Answer| {
         worker::exchange(&Request::BackgroundMerge { token, record, index, state }, meet)
@@ -116,6 +128,7 @@ fn pass(
         }
         match need {
             Need::Store { segment, blocks } => index.storage.store(keyring, segment, &blocks),
+            Need::IndexEntry { number, nodes } => index.storage.add_entry(keyring, number, &nodes),
             need => index.storage.read(keyring, snapshot, need),
         }
     };

@@ -23,8 +23,13 @@ impl Owners {
 
     /// The owner of the row with this key, before the changes noted here.
     pub fn find(&self, key: &[u8]) -> Option<Id> {
+        self.find_under(&Snapshot::latest(), key)
+    }
+
+    /// The same, as `snapshot` sees it.
+    pub fn find_under(&self, snapshot: &Snapshot, key: &[u8]) -> Option<Id> {
         let sql = format!("SELECT keyring FROM {} WHERE key = $1 AND copies > 0", self.table);
-        spi::select(&Snapshot::latest(), &sql, &[&key], |row| *row.get::<Uuid>(0).as_bytes()).pop()
+        spi::select(snapshot, &sql, &[&key], |row| *row.get::<Uuid>(0).as_bytes()).pop()
     }
 
     pub fn note(&mut self, key: &[u8], keyring: Id, copies: i32) {

@@ -1,8 +1,8 @@
 //! `bsse_search`, `bsse_count` and `bsse_headline`. Each reads under its statement's snapshot.
 
 use bsse_wire::{
-    Answer, Code, Failure, HeadlineRequest, Need, Operation, Reply, Scoring, SearchRequest,
-    Selection,
+    Answer, Checkpoint, Code, Failure, HeadlineRequest, Need, Operation, Reply, Scoring,
+    SearchRequest, Selection,
 };
 use pgrx::{name, pg_extern, pg_sys::Oid, prelude::TableIterator};
 
@@ -28,6 +28,7 @@ fn search(
     top: Option<i32>,
     skip: Option<i32>,
     scoring: Option<&str>,
+    checkpoint: Option<&str>,
 ) -> TableIterator<
     'static,
     (
@@ -49,7 +50,7 @@ fn search(
     let Some(query) = query else { return TableIterator::empty() };
     let reader = Reader::open(source);
     let key = &reader.columns.key;
-    let reply = reader.ask(query, |selection| {
+    let reply = reader.ask(query, checkpoint, |selection| {
         let (bytewise_keys, merge_after) = (key.sorts_bytewise(), settings::merge_after());
         Operation::Search(SearchRequest {
             selection,
@@ -73,9 +74,9 @@ fn search(
 }
 
 #[pg_extern]
-fn count(query: Option<&[u8]>, source: Option<Oid>) -> Option<Vec<u8>> {
+fn count(query: Option<&[u8]>, source: Option<Oid>, checkpoint: Option<&str>) -> Option<Vec<u8>> {
     let query = query?;
-    Some(value(Reader::open(source).ask(query, Operation::Count)))
+    Some(value(Reader::open(source).ask(query, checkpoint, Operation::Count)))
 }
 
 #[pg_extern]
@@ -118,7 +119,12 @@ impl Reader {
         Self { session, snapshot, index, columns }
     }
 
-    fn ask(&self, query: &[u8], operation: impl FnOnce(Selection) -> Operation) -> Reply {
+    fn ask(
+        &self,
+        query: &[u8],
+        checkpoint: Option<&str>,
+        operation: impl FnOnce(Selection) -> Operation,
+    ) -> Reply {
         let Self { session, snapshot, index, columns } = self;
         let keyring = session.keyring();
         index.require_fresh();
@@ -128,6 +134,8 @@ impl Reader {
             state: index.storage.state(keyring, snapshot).ok_or_else(|| index.unbuilt()).or_raise(),
             query: query.to_vec().into(),
             restricted,
+            table: index.source.sql_name(),
+            checkpoint: checkpoint.map(|text| text.parse::<Checkpoint>().or_raise()),
         };
         let meet = |need| match need {
             Need::Arrange(keys) => Answer::Arranged(columns.key.arrange(
@@ -137,7 +145,8 @@ impl Reader {
             )),
             need => index.storage.read(keyring, snapshot, need),
         };
-        session.exchange(operation(selection), meet).or_raise()
+        let reply = session.exchange(operation(selection), meet);
+        reply.map_err(|failure| index.blame_snapshot(keyring, snapshot, failure)).or_raise()
     }
 }
 

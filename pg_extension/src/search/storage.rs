@@ -22,7 +22,7 @@ impl Storage {
         Self { number }
     }
 
-    /// The name of the table of `parts`, `pending`, `blocks` or `owners`, for SQL.
+    /// The name of the table of `parts`, `pending`, `blocks`, `history` or `owners`, for SQL.
     pub fn name(&self, table: &str) -> String {
         format!("bsse.search_{}_{table}", self.number)
     }
@@ -54,7 +54,7 @@ impl Storage {
              UNION ALL SELECT false, id FROM {pending} WHERE keyring = $1"
         );
         let read = |row: spi::Row| (row.get::<bool>(0), row.nullable::<Uuid>(1));
-        let mut state = IndexState { manifest: None, pending: Vec::new() };
+        let mut state = IndexState { manifest: None, pending: Vec::new(), tickets: None };
         for (is_manifest, id) in spi::select(snapshot, &sql, &[&uuid(keyring)], read) {
             match (is_manifest, *id?.as_bytes()) {
                 (true, id) => state.manifest = Some(id),
@@ -62,6 +62,13 @@ impl Storage {
             }
         }
         Some(state)
+    }
+
+    /// The id of the keyring's manifest, if it has one.
+    pub fn manifest(&self, keyring: Id, snapshot: &Snapshot) -> Option<Id> {
+        let sql = format!("SELECT manifest_id FROM {} WHERE keyring = $1", self.name("parts"));
+        let read = |row: spi::Row| row.nullable::<Uuid>(0).map(|id| *id.as_bytes());
+        spi::select(snapshot, &sql, &[&uuid(keyring)], read).pop().flatten()
     }
 
     /// Meets the worker's need to read.
@@ -93,6 +100,15 @@ impl Storage {
                     value(&row)
                 })
             }
+            Need::IndexHistory(numbers) => {
+                let sql = format!(
+                    "SELECT 0, (SELECT nodes FROM {} WHERE keyring = $1 AND number = wanted LIMIT 1) \
+                     FROM unnest($2) WITH ORDINALITY w(wanted, n) ORDER BY n",
+                    self.name("history")
+                );
+                let numbers: Vec<_> = numbers.into_iter().map(u64::cast_signed).collect();
+                spi::select(snapshot, &sql, &[&keyring, &numbers], |row| value(&row))
+            }
             Need::Blocks(labels) => {
                 let sql = format!(
                     "SELECT label, value FROM {} WHERE label = ANY($1)",
@@ -114,6 +130,16 @@ impl Storage {
         let sql =
             format!("INSERT INTO {} SELECT $1, $2, unnest($3), unnest($4)", self.name("blocks"));
         spi::execute(&sql, &[&uuid(keyring), &uuid(segment), &labels, &values]);
+        Answer::Stored
+    }
+
+    /// A merge from an outdated snapshot finds the number taken, and this makes that 40001.
+    pub fn add_entry(&self, keyring: Id, number: u64, nodes: &[u8]) -> Answer {
+        let sql = format!(
+            "INSERT INTO {} VALUES ($1, $2, $3) ON CONFLICT (keyring, number) DO UPDATE SET nodes = $3",
+            self.name("history")
+        );
+        spi::execute(&sql, &[&uuid(keyring), &number.cast_signed(), &nodes]);
         Answer::Stored
     }
 
@@ -154,7 +180,7 @@ impl Storage {
 
     /// Deletes one keyring's part, or all. Older snapshots go on seeing it.
     pub fn clear(&self, keyring: Option<Id>) {
-        for table in ["parts", "pending", "blocks"].map(|table| self.name(table)) {
+        for table in ["parts", "pending", "blocks", "history"].map(|table| self.name(table)) {
             match keyring {
                 Some(id) => {
                     spi::execute(&format!("DELETE FROM {table} WHERE keyring = $1"), &[&uuid(id)])
@@ -166,7 +192,8 @@ impl Storage {
 
     /// Empties the index for all snapshots at once, as TRUNCATE does its source.
     pub fn truncate(&self) {
-        let tables = ["parts", "pending", "blocks", "owners"].map(|table| self.name(table));
+        let tables =
+            ["parts", "pending", "blocks", "history", "owners"].map(|table| self.name(table));
         spi::execute(&format!("TRUNCATE {}", tables.join(", ")), &[]);
     }
 }

@@ -41,14 +41,15 @@ fn create_index() -> Command {
 }
 
 fn selection(index: IndexDefinition, query: &Bytes) -> Selection {
-    let state = IndexState { manifest: None, pending: vec![] };
-    Selection { index, state, query: query.clone(), restricted: false }
+    let state = IndexState { manifest: None, pending: vec![], tickets: None };
+    let table = "public.staff".into();
+    Selection { index, state, query: query.clone(), restricted: false, table, checkpoint: None }
 }
 
 fn write(goal: WriteGoal, body: &Bytes) -> Operation {
     let row = Row { key: vec![1].into(), cells: vec![Some(body.clone()), None] };
     let changes = Changes { changes: vec![Change::Add(row)], more: false };
-    Operation::Write(WriteRequest { index: definition(), goal, changes })
+    Operation::Write(WriteRequest { index: definition(), goal, origin: None, changes })
 }
 
 fn headline(value: &Bytes, query: &Bytes, options: HeadlineOptions) -> Operation {

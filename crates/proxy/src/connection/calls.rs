@@ -13,6 +13,7 @@ use bsse_wire::{Code, Failure};
 
 use super::Connection;
 use super::arguments::Arguments;
+use super::audit;
 use super::members;
 use super::scope::Login;
 use crate::codec::not_logged_in;
@@ -24,6 +25,9 @@ const JSONB: (u32, i16) = (3802, -1);
 
 /// The RowDescription of a select list of calls.
 pub fn description(calls: &[Call], formats: &[Format]) -> Message {
+    if audit::spread(calls).is_some() {
+        return audit::description(formats);
+    }
     let column = |message: Message, (place, call): (usize, &Call)| {
         let (oid, length) = match call.function {
             "bsse_vault" => JSONB,
@@ -52,6 +56,9 @@ impl Connection<'_> {
         parameters: &[Argument],
         formats: &[Format],
     ) -> Result<Message, Failure> {
+        if let Some(call) = audit::spread(calls) {
+            return self.verify_as_row(&Arguments { call, parameters }, formats);
+        }
         let mut row = Message::new(b'D').count(shown(calls).count());
         for (place, call) in calls.iter().enumerate() {
             let result = self.call(&Arguments { call, parameters });
@@ -141,6 +148,8 @@ impl Connection<'_> {
                 self.log_in(Login::Out, false)?;
             }
             "bsse_vault" => return self.ask_vault(arguments),
+            "bsse_checkpoint" => return self.checkpoint(arguments),
+            "bsse_verify" => return self.verify_as_text(arguments),
             "bsse_drop_search_index" => self.forward(&schema, arguments)?,
             _ => {
                 let command = self.command(arguments)?;
@@ -235,7 +244,9 @@ impl Connection<'_> {
 fn returns_text(call: &Call) -> bool {
     matches!(
         call.function,
-        "bsse_create_keyring"
+        "bsse_checkpoint"
+            | "bsse_verify"
+            | "bsse_create_keyring"
             | "bsse_create_device_key"
             | "bsse_login"
             | "bsse_revoke_member"

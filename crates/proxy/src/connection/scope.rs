@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bsse_client::{Pin, Session, Visit};
+use bsse_client::{Pin, Report, Session, Visit};
 use bsse_rewrite::Catalog;
 
 #[derive(Clone, Default)]
@@ -25,6 +25,8 @@ pub struct State {
     pub login: Login,
     /// A login that ends with the transaction.
     pub local_login: Option<Login>,
+    /// Their checkpoints are kept if the transaction commits.
+    pub reports: Vec<(Arc<Session>, Report)>,
     /// Versions of keyrings, to be pinned if the transaction commits.
     pub seen: Vec<Pin>,
     /// The vaults that the transaction has asked, by keyring and name.

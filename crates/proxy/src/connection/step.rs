@@ -73,6 +73,7 @@ impl Connection<'_> {
             if statement.is_some_and(|it| it.text.to_ascii_lowercase().contains("prepare")) {
                 self.scope.now.seen.clear();
                 self.scope.now.vaults.clear();
+                self.scope.now.reports.clear();
             }
         }
         let was_aborted = self.pipe.failed;

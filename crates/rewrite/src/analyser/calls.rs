@@ -11,7 +11,7 @@ use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
 /// Each function with its required and its optional parameters.
-const SIGNATURES: [(&str, &str, &str); 25] = [
+const SIGNATURES: [(&str, &str, &str); 27] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
     ("bsse_logout", "", ""),
@@ -31,6 +31,8 @@ const SIGNATURES: [(&str, &str, &str); 25] = [
     ("bsse_create_search_index", "source words", "filters language unaccent positions"),
     ("bsse_drop_search_index", "source", ""),
     ("bsse_reindex", "source", ""),
+    ("bsse_checkpoint", "source", ""),
+    ("bsse_verify", "source", "checkpoint"),
     (
         "bsse_create_vault",
         "name words",
@@ -67,6 +69,9 @@ impl Analyser<'_> {
         if matches!(&node.node, Some(NodeEnum::SelectStmt(it)) if it.target_list.is_empty()) {
             calls.iter_mut().for_each(|call| call.label.clear());
         }
+        if matches!(&node.node, Some(NodeEnum::SelectStmt(it)) if !it.from_clause.is_empty()) {
+            calls.iter_mut().for_each(|call| call.in_from = true);
+        }
         Ok(Some(calls))
     }
 
@@ -98,6 +103,7 @@ impl Analyser<'_> {
             self.headlines.push(Call {
                 function: "bsse_headline",
                 label: String::new(),
+                in_from: false,
                 arguments,
             });
         }
@@ -113,7 +119,7 @@ impl Analyser<'_> {
             Refusal::new(UNDEFINED_FUNCTION, format!("wrong arguments for {function}"), &hint)
         };
         let label = if label.is_empty() { function } else { label }.to_owned();
-        let mut made = Call { function, label, arguments: Vec::new() };
+        let mut made = Call { function, label, in_from: false, arguments: Vec::new() };
         for (place, node) in call.args.iter().enumerate() {
             let (name, value) = match &node.node {
                 Some(NodeEnum::NamedArgExpr(named)) => {

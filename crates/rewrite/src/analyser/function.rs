@@ -176,8 +176,8 @@ fn fits(function: &Function, call: &FuncCall, arguments: &[Value]) -> bool {
 /// The extension's functions that run as ordinary SQL.
 fn signature(name: &str) -> Option<Function> {
     let (parameters, result, columns) = match name {
-        "bsse_search" => ("query source top skip scoring", None, "id key rank score"),
-        "bsse_count" => ("query source", Some(Type::of(Kind::Int8)), ""),
+        "bsse_search" => ("query source top skip scoring checkpoint", None, "id key rank score"),
+        "bsse_count" => ("query source checkpoint", Some(Type::of(Kind::Int8)), ""),
         "bsse_headline" => (
             "value query source start_sel stop_sel max_words escape_html",
             Some(Type::of(Kind::Text)),
@@ -190,13 +190,12 @@ fn signature(name: &str) -> Option<Function> {
         "bsse_device_keys" => ("", None, "name id bits hashes words withdrawn"),
         "bsse_status" => ("", None, "worker_version attestation keyring member channel"),
         "bsse_members" => ("", None, "member access login"),
-        "bsse_merge" | "bsse_checkpoint" => ("source", None, ""),
+        "bsse_merge" => ("source", None, ""),
         "bsse_reencrypt" => ("source", None, ""),
         "bsse_epochs" => {
             ("only_source", None, "source epoch is_newest stored_values index_records")
         }
         "bsse_keyring_id" => ("", None, ""),
-        "bsse_verify" => ("source checkpoint", None, ""),
         _ => return None,
     };
     let typed = |name| match name {

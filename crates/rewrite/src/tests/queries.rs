@@ -104,8 +104,9 @@ fn searches() {
         SELECT bsse_count('a', 'mail'), bsse_count('b'::bsse_query), bsse_count(bsse_plain_query('c')) ==> a? b? c??
         SELECT bsse_headline(body, 'a', start_sel => '['), bsse_headline('b', query := 'c') FROM mail ==> a? b> c?
         SELECT * FROM (VALUES ('a')) q (text), bsse_search(q.text) ==> a?
-        SELECT bsse_checkpoint('mail') FROM bsse_status() WHERE member = 'ana' ==>
+        SELECT bsse_merge('mail') FROM bsse_status() WHERE member = 'ana' ==>
         SELECT bsse_vault('v', '{}') FROM mail ==> !0A000
+        SELECT bsse_checkpoint('mail') FROM mail ==> !0A000
         SELECT * FROM bsse_search('a' || 'b') ==> !0A000
         SELECT * FROM wings, bsse_search(name) ==> !0A000
         SELECT bsse_count(bsse_plain_query(lower('a'))) ==> !0A000
