@@ -127,7 +127,7 @@ fn what_a_checkpoint_covers_is_right_or_refused_and_verifying_finds_the_rest() {
     let damages = HARMFUL.iter().map(|it| (it, true)).chain(HARMLESS.iter().map(|it| (it, false)));
     let mut refusals = [0, 0];
     for (template, is_harmful) in damages.cycle().take(TRIALS) {
-        let (cold, damage) = (random.bool(), fill(template, &mut random));
+        let (cold, damage) = (random.u8(..3) == 0, fill(template, &mut random));
         let context = format!("{damage} (cold: {cold})");
         // Without its record, a keyring's session is over.
         let is_refusal =
