@@ -52,8 +52,8 @@ impl Connection<'_> {
         Ok(checkpoint.ok_or_else(Failure::unexpected_message)?.to_string())
     }
 
-    /// Keeps the checkpoints of a transaction that has committed.
-    pub(super) fn keep_checkpoints(&mut self) -> Result<(), Failure> {
+    /// Keeps the checkpoints of tables, once their transaction has committed.
+    pub(super) fn keep_reports(&mut self) -> Result<(), Failure> {
         let reports = std::mem::take(&mut self.scope.now.reports);
         let kept = reports.iter().try_for_each(|(session, report)| session.keep(report));
         kept.map_err(|failure| self.pipe.fatal(failure))

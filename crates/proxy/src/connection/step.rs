@@ -106,6 +106,7 @@ impl Connection<'_> {
         let pinned = self.scope.now.seen.drain(..).try_for_each(Pin::keep);
         pinned.map_err(|failure| self.pipe.fatal(failure))?;
         self.keep_checkpoints()?;
+        self.keep_reports()?;
         match base {
             Some(base) if !Arc::ptr_eq(&base, &self.scope.now.catalog) => {
                 let shared = self.database.pins.commit(&base, &self.scope.now.catalog);
