@@ -19,6 +19,7 @@ pub fn for_operation(operation: &Operation) -> Access {
         Operation::Audit(_) => Reader,
         Operation::Settle { .. } => Writer,
         Operation::Search(_) | Operation::Count(_) | Operation::Headline(_) => Reader,
+        Operation::RequireWriter => Writer,
         Operation::Reseal(_) | Operation::Write(_) | Operation::Merge { .. } => Writer,
         Operation::CreateVault { .. } | Operation::DropVault { .. } => Writer,
         // Whether it writes shows only once it is opened.

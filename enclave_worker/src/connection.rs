@@ -108,6 +108,7 @@ fn operate(
     match operation {
         Operation::Describe => Ok(Reply::Session(context.describe())),
         Operation::Members => context.keyring.members(worker.key.get()?).map(Reply::Members),
+        Operation::RequireWriter => Ok(Reply::Done),
         Operation::Amend(amendment) => members::amend(worker, context, &amendment).map(|next| {
             Reply::Amended { record: next.record.into(), recovery_key: next.recovery_key }
         }),

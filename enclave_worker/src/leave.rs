@@ -40,7 +40,7 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
     match operation {
         // The key is left out of a description, and what is printed opens for the client alone.
         Operation::Describe | Operation::Print(_) => Ok(()),
-        Operation::Members => Ok(()),
+        Operation::Members | Operation::RequireWriter => Ok(()),
         Operation::Amend(_) => Err(no_command("change the keyring's members or keys")),
         // It asks `drop_command`.
         Operation::DropKeyring => Ok(()),

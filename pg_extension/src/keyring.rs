@@ -2,7 +2,9 @@
 
 mod members;
 
-use bsse_wire::{Code, Credentials, Failure, Id, Operation, Reply, Request, Secret};
+use std::cell::Cell;
+
+use bsse_wire::{Code, Credentials, Failure, Id, Operation, Reply, Request, Secret, Token};
 use pgrx::{Uuid, name, pg_extern, prelude::TableIterator};
 
 use crate::{
@@ -18,6 +20,11 @@ use crate::{
     session::Session,
     worker::{self, unexpected},
 };
+
+thread_local! {
+    /// The last session that was found to be a writer's. A session's access never changes.
+    static WRITER: Cell<Option<Token>> = const { Cell::new(None) };
+}
 
 /// What the worker says of itself.
 pub struct WorkerInfo {
@@ -82,6 +89,16 @@ pub fn store(keyring: Id, record: &[u8]) {
     spi::execute(sql, &[&Uuid::from_bytes(keyring), &record]);
     epoch::note_change();
     transaction::end_generation();
+}
+
+/// Refuses a reader's session. Values are sealed without the worker, so unless an index follows a
+/// column, only this tells a reader not to write to it.
+pub fn require_writer() {
+    let session = Session::require();
+    if WRITER.get() != Some(session.token()) {
+        session.call(Operation::RequireWriter);
+        WRITER.set(Some(session.token()));
+    }
 }
 
 pub fn describe_worker() -> WorkerInfo {

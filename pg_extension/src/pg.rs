@@ -27,6 +27,7 @@ pub mod socket;
 pub mod spi;
 pub mod transaction;
 pub mod types;
+mod writes;
 
 use std::ffi::{CStr, CString, c_char};
 
@@ -42,6 +43,7 @@ extern "C-unwind" fn _PG_init() {
     log::install();
     settings::install();
     transaction::install();
+    writes::install();
 }
 
 /// Text that came from PostgreSQL or from our own source, and so holds no NUL.

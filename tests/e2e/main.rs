@@ -12,6 +12,7 @@ mod forward_privacy;
 mod harness;
 mod import;
 mod languages;
+mod members;
 mod merger;
 mod migrate;
 mod oracle;

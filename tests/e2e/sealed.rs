@@ -1,6 +1,7 @@
 //! Sealed sessions: the client library with a real PostgreSQL, and with a mock one that misbehaves.
 
 mod channel;
+mod forks;
 mod grouping;
 mod mock;
 mod oracle;

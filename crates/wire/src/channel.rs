@@ -295,6 +295,15 @@ mod tests {
     }
 
     #[test]
+    fn a_challenge_belongs_to_one_handshake_and_keyring() {
+        let challenge =
+            |hash, name| Transcript([hash; 32]).keys(&Key::random(), None).challenge(name);
+        assert_eq!(challenge(1, "acme"), challenge(1, "acme"));
+        assert_ne!(challenge(1, "acme"), challenge(2, "acme"));
+        assert_ne!(challenge(1, "acme"), challenge(1, "other"));
+    }
+
+    #[test]
     fn a_password_does_not_show_its_length() {
         let keys = Transcript([1; 32]).keys(&Key::random(), None);
         let size =

@@ -59,6 +59,8 @@ pub enum Operation {
     Describe,
     /// Answered by [`Reply::Members`].
     Members,
+    /// Fails in a reader's session. Answered by [`Reply::Done`].
+    RequireWriter,
     /// Answered by [`Reply::Amended`].
     Amend(Amendment),
     /// Ends all the keyring's sessions, before its record is deleted. Answered by [`Reply::Done`].
