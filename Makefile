@@ -2,7 +2,7 @@
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
 .PHONY: tools-debug tools-release demo bench bench-traffic bench-vault
-.PHONY: manifest-test gramine-test firmware-test bench-device
+.PHONY: bench-oblivious manifest-test gramine-test firmware-test bench-device
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -66,6 +66,9 @@ bench-vault: tools-$(PROFILE) ## Time a vault's put, find, get and check (DATA, 
 .PHONY: bench-migrate
 bench-migrate: tools-$(PROFILE) ## Encrypt a unique column under pgbench (ROWS, RATE)
 	@$(TOOLS) migrate
+
+bench-oblivious: tools-$(PROFILE) ## An oblivious vault beside a plaintext table (ROWS, REQUESTS)
+	@$(TOOLS) oblivious
 
 test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
 

@@ -75,7 +75,7 @@ enum Command {
         /// The absolute path of a UNIX socket, or a loopback address such as 127.0.0.1:5477
         #[arg(long, value_name = "ADDR", default_value = "/run/bsse/worker.sock")]
         listen: String,
-        /// Memory for caches, index writes and password hashing
+        /// Memory for caches, index writes, oblivious vaults and password hashing
         #[arg(long, value_name = "MB", default_value_t = 192,
               value_parser = clap::value_parser!(u32).range(128..))]
         memory: u32,

@@ -9,7 +9,7 @@ use bsse_search::history::Mark;
 use bsse_value::Kind;
 use bsse_vault::{Answer, Definition, Head, Request, Standard, Store};
 use bsse_wire::{
-    Access, Checkpoint, Code, Failure, Reply,
+    Access, Checkpoint, Failure, Reply,
     value::{Content, Value, damaged},
     vault::{Outcome, Profile, VaultShape},
 };
@@ -48,7 +48,7 @@ pub fn create(
     store.head(true)?;
     match shape.profile {
         Profile::Standard => {}
-        Profile::Oblivious { .. } => return Err(unsupported()),
+        Profile::Oblivious { .. } => bsse_oblivious::create(&mut head)?,
     }
     head.advance(store, &Vault { keyring: &context.keyring, entry: &entry }.sealer())?;
     amend(worker, context, register)
@@ -57,6 +57,7 @@ pub fn create(
 /// Returns the keyring's next record. It reads nothing of the vault, so a damaged one can go too.
 pub fn drop(worker: &Worker, context: &Context, name: &str) -> Result<Reply, Failure> {
     let mut register = context.keyring.vaults().clone();
+    worker.residents.forget(register.find(name)?.id, worker.engine.budget());
     register.retire(name)?;
     amend(worker, context, register)
 }
@@ -73,7 +74,7 @@ pub fn ask(
     let request = context.keyring.open(&Value::parse_as(request, content)?)?;
     let json = request.strip_prefix(&[JSONB_VERSION]).and_then(|json| str::from_utf8(json).ok());
     let vault = Vault { keyring: &context.keyring, entry: context.keyring.vaults().find(name)? };
-    let (answer, _) = vault.answer(worker, peer, json.ok_or_else(damaged)?, None)?;
+    let (answer, _) = vault.answer(worker, peer, json.ok_or_else(damaged)?, None, false)?;
     let reply = Zeroizing::new([&[JSONB_VERSION], answer.outcome?.as_bytes()].concat());
     Ok(Reply::Value(context.padding_sealer(content, 1 + answer.room)(&reply)?.into()))
 }
@@ -92,7 +93,7 @@ pub fn call(
     let seen = register.still_binding(name, call.seen)?;
     let vault = Vault { keyring: &context.keyring, entry: register.find(name)? };
     let (outcome, room) = if call.profile == Some(vault.entry.profile) {
-        let (answer, now) = vault.answer(worker, peer, &call.json, seen)?;
+        let (answer, now) = vault.answer(worker, peer, &call.json, seen, true)?;
         (Outcome::Answered(answer.outcome, now), answer.room)
     } else {
         (Outcome::Profile(vault.entry.profile), 0)
@@ -108,6 +109,7 @@ impl Vault<'_> {
         peer: &mut Peer,
         json: &str,
         seen: Option<Checkpoint>,
+        is_sealed: bool,
     ) -> Result<(Answer, Checkpoint), Failure> {
         let secret = self.keyring.lasting_key(Purpose::Vault, &self.entry.id);
         let store = &mut PeerStore::new(peer, self.entry.id);
@@ -126,7 +128,17 @@ impl Vault<'_> {
                 }
                 (answer, head)
             }
-            Profile::Oblivious { .. } => return Err(unsupported()),
+            Profile::Oblivious { .. } => {
+                // A rollback would show the server the same path twice, and a sealed client hides
+                // its refusals by committing them.
+                store.alone = is_sealed;
+                let mut head = self.head(store, true, seen)?;
+                let (engine, residents, sealer) =
+                    (&worker.engine, &worker.residents, &self.sealer());
+                let vault = bsse_oblivious::Vault { engine, residents, id: self.entry.id, sealer };
+                let writing = self.keyring.require(Access::Writer);
+                (vault.answer(store, &mut head, json, writing)?, head)
+            }
         };
         let Mark { number, leaf } = head.mark();
         Ok((answer, Checkpoint { subject: self.entry.id, number, leaf }))
@@ -166,8 +178,4 @@ fn amend(worker: &Worker, context: &Context, register: Register) -> Result<Reply
         Ok(())
     });
     Ok(Reply::Record(next?.record.into()))
-}
-
-fn unsupported() -> Failure {
-    Failure::new(Code::FEATURE_NOT_SUPPORTED, "this release has no oblivious vaults")
 }

@@ -1,5 +1,6 @@
 //! What all connections share. Losing any of it but the key costs a login and some time.
 
+use bsse_oblivious::Residents;
 use bsse_search::Engine;
 use bsse_wire::Failure;
 
@@ -20,6 +21,7 @@ pub struct Worker {
     throttle: Throttle,
     pub engine: Engine,
     pub backlog: Backlog,
+    pub residents: Residents,
 }
 
 impl Worker {
@@ -32,6 +34,7 @@ impl Worker {
             throttle: Throttle::default(),
             engine: Engine::new(memory),
             backlog: Backlog::default(),
+            residents: Residents::new(memory / 3),
         }
     }
 

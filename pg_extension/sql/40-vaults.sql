@@ -21,6 +21,17 @@ ALTER TABLE bsse.vault_blocks ALTER value SET STORAGE PLAIN;
 CREATE INDEX vault_blocks_group ON bsse.vault_blocks (vault, "group");
 SELECT pg_extension_config_dump('bsse.vault_blocks', '');
 
+-- The tree and the log of oblivious vaults. Every request rewrites some rows in place, so pages keep
+-- room for HOT updates, and no row is long enough for TOAST.
+CREATE TABLE bsse.vault_rows (
+    vault uuid,
+    position bigint,
+    value bytea NOT NULL,
+    PRIMARY KEY (vault, position)
+) WITH (fillfactor = 65);
+ALTER TABLE bsse.vault_rows ALTER value SET STORAGE PLAIN;
+SELECT pg_extension_config_dump('bsse.vault_rows', '');
+
 -- One entry for each head that there has been. They show that a head descends from an older one.
 CREATE TABLE bsse.vault_history (
     vault uuid,
@@ -35,6 +46,7 @@ CREATE FUNCTION bsse.empty_vault() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM bsse.vault_blocks WHERE vault = OLD.id;
+    DELETE FROM bsse.vault_rows WHERE vault = OLD.id;
     DELETE FROM bsse.vault_history WHERE vault = OLD.id;
     RETURN OLD;
 END $$;

@@ -15,6 +15,7 @@ mod languages;
 mod members;
 mod merger;
 mod migrate;
+mod oblivious;
 mod oracle;
 mod proxy;
 mod replication;

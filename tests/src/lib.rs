@@ -20,6 +20,7 @@ pub mod manual;
 pub mod pooler;
 pub mod proxy;
 pub mod scan;
+pub mod sealed;
 mod session;
 pub mod tap;
 pub mod zipf;

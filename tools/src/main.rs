@@ -8,6 +8,7 @@ mod drift;
 mod load;
 mod mail;
 mod migrate;
+mod oblivious;
 mod report;
 mod sheet;
 mod tenants;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Some("tenants") => tenants::run(),
         Some("device") => device::run(),
         Some("migrate") => migrate::run(),
+        Some("oblivious") => oblivious::run(),
         Some("traffic") => traffic::run(),
         Some("vault") => vault::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),

@@ -112,9 +112,6 @@ impl Planner<'_> {
     }
 
     fn find(&self, find: &Find) -> Result<Reply> {
-        if find.top > self.limits.top as usize {
-            return Err(past_limit("\"top\"", "top", self.limits.top));
-        }
         let query = self.definition.query(&self.catalog.layout, &find.query)?;
         let (total, hits) =
             self.catalog.search(self.engine, &query, find.order(&query), find.skip + find.top)?;

@@ -77,7 +77,7 @@ impl Vault<'_> {
         writing: Result<()>,
     ) -> Result<Answer> {
         let (limits, profile) = (Limits::of(head)?, head.definition.profile);
-        let request = Request::parse(json);
+        let request = Request::parse_up_to(json, limits.top as usize);
         let accesses = match &request {
             Ok(Request::Put(documents)) => documents.len().max(1),
             _ => 1,

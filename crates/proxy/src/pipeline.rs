@@ -328,6 +328,21 @@ impl Pipeline {
         self.ask(sql, parameters)?.into_iter().flatten().next().ok_or_else(malformed)
     }
 
+    /// Commits the implicit transaction in the middle of the client's batch.
+    pub fn commit(&mut self) -> Result<(), Failure> {
+        self.answer = Ok(Rows::new());
+        self.sync(Audience::Proxy);
+        self.settle()?;
+        self.in_batch = true;
+        self.answer.clone().map(drop)
+    }
+
+    /// Marks an error as one that the client hears of and the server does not. All must be settled.
+    pub fn withhold(&mut self, failure: Failure) -> Failure {
+        (self.skip, self.answer) = (Skip::Untold, Err(failure.clone()));
+        failure
+    }
+
     /// Marks an error as the end of the connection.
     pub fn fatal(&mut self, failure: Failure) -> Failure {
         self.broken = true;

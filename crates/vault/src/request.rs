@@ -45,6 +45,11 @@ pub struct Find {
 impl<'a> Request<'a> {
     /// Parses a request. No error holds any part of it.
     pub fn parse(json: &'a str) -> Result<Self, Failure> {
+        Self::parse_up_to(json, MAX_TOP)
+    }
+
+    /// Like [`Request::parse`], for a vault whose replies have room for `max_top` hits.
+    pub fn parse_up_to(json: &'a str, max_top: usize) -> Result<Self, Failure> {
         let fields: Object =
             serde_json::from_str(json).map_err(|_| invalid("a request must be a JSON object"))?;
         let op = text(&fields, "op")?.unwrap_or_default();
@@ -57,7 +62,9 @@ impl<'a> Request<'a> {
             },
             "get" => (Self::Get(id_in(&fields)?), &["id"]),
             "delete" => (Self::Delete(id_in(&fields)?), &["id"]),
-            "find" => (Self::Find(Find::parse(&fields)?), &["query", "top", "skip", "scoring"]),
+            "find" => {
+                (Self::Find(Find::parse(&fields, max_top)?), &["query", "top", "skip", "scoring"])
+            }
             "check" => match count(&fields, "samples", 128, MAX_SAMPLES)? {
                 0 => return Err(invalid("\"samples\" must be at least 1")),
                 samples => (Self::Check(samples), &["samples"]),
@@ -85,10 +92,10 @@ impl Find {
         query.sort.map_or(Order::Score(self.scoring), |sort| Order::Sort(sort, Some(self.scoring)))
     }
 
-    fn parse(fields: &Object) -> Result<Self, Failure> {
+    fn parse(fields: &Object, max_top: usize) -> Result<Self, Failure> {
         Ok(Self {
             query: text(fields, "query")?.ok_or_else(|| invalid("find needs a \"query\""))?,
-            top: count(fields, "top", 10, MAX_TOP)?,
+            top: count(fields, "top", max_top.min(10), max_top)?,
             skip: count(fields, "skip", 0, i32::MAX as usize)?,
             scoring: match text(fields, "scoring")?.as_deref() {
                 None | Some("bm25") => Scoring::Bm25,

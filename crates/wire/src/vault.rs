@@ -38,8 +38,9 @@ pub enum Profile {
 #[derive(Serialize, Deserialize)]
 pub enum VaultNeed {
     /// Answered by [`Answer::Values`](crate::Answer::Values), with one value. With `lock`, the
-    /// backend first waits until no other transaction is changing the vault.
-    Head { vault: Id, lock: bool },
+    /// backend first waits until no other transaction is changing the vault. With `alone`, it
+    /// refuses unless the request is all that its transaction changes.
+    Head { vault: Id, lock: bool, alone: bool },
     /// Answered by `Values`, for all these labels.
     Blocks(Vec<Id>),
     /// Answered by `Values`, for all these entries of the history.
@@ -48,6 +49,10 @@ pub enum VaultNeed {
     Write { group: Id, blocks: Vec<(Id, Bytes)> },
     /// Deletes these groups of blocks. Answered by `Stored`.
     Discard(Vec<Id>),
+    /// An oblivious vault's rows at these positions. Answered by `Values`.
+    Rows(Vec<u64>),
+    /// Inserts or replaces such rows. Answered by `Stored`.
+    SetRows(Vec<(u64, Bytes)>),
     /// Replaces the head, and adds an entry to the history. Answered by `Stored`.
     Advance { head: Bytes, number: u64, nodes: Bytes },
 }

@@ -1,5 +1,6 @@
 //! A vault's store is the backend: each call is a round trip.
 
+use bsse_oblivious::Position;
 use bsse_search::{Id, Label, history::Entry};
 use bsse_vault::{Store, Values};
 use bsse_wire::{Answer, Bytes, Failure, Need, vault::VaultNeed};
@@ -9,11 +10,13 @@ use crate::peer::Peer;
 pub struct PeerStore<'a> {
     pub peer: &'a mut Peer,
     vault: Id,
+    /// Whether the request must have its transaction to itself.
+    pub alone: bool,
 }
 
 impl<'a> PeerStore<'a> {
     pub fn new(peer: &'a mut Peer, vault: Id) -> Self {
-        Self { peer, vault }
+        Self { peer, vault, alone: false }
     }
 
     fn read(&mut self, need: VaultNeed, count: usize) -> Result<Values, Failure> {
@@ -35,7 +38,10 @@ impl<'a> PeerStore<'a> {
 
 impl Store for PeerStore<'_> {
     fn head(&mut self, lock: bool) -> Result<Option<Vec<u8>>, Failure> {
-        Ok(self.read(VaultNeed::Head { vault: self.vault, lock }, 1)?.pop().flatten())
+        Ok(self
+            .read(VaultNeed::Head { vault: self.vault, lock, alone: self.alone }, 1)?
+            .pop()
+            .flatten())
     }
 
     fn history(&mut self, numbers: &[u64]) -> Result<Values, Failure> {
@@ -57,5 +63,17 @@ impl Store for PeerStore<'_> {
 
     fn advance(&mut self, head: Vec<u8>, Entry { number, nodes }: Entry) -> Result<(), Failure> {
         self.change(VaultNeed::Advance { head: head.into(), number, nodes: nodes.into() })
+    }
+}
+
+impl bsse_oblivious::Store for PeerStore<'_> {
+    fn rows(&mut self, positions: &[Position]) -> Result<Values, Failure> {
+        self.read(VaultNeed::Rows(positions.to_vec()), positions.len())
+    }
+
+    fn set_rows(&mut self, rows: Vec<(Position, Vec<u8>)>) -> Result<(), Failure> {
+        self.change(VaultNeed::SetRows(
+            rows.into_iter().map(|(at, row)| (at, row.into())).collect(),
+        ))
     }
 }

@@ -61,6 +61,12 @@ pub fn is_in_block() -> bool {
     unsafe { pg_sys::IsTransactionBlock() }
 }
 
+/// Whether the transaction has changed or locked a row.
+pub fn has_written() -> bool {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId }
+}
+
 /// Whether each statement sees all that was committed before it.
 pub fn is_read_committed() -> bool {
     // SAFETY: it reads process state.

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use bsse_wire::{Answer, Bytes, Id, Need, vault::VaultNeed};
+use bsse_wire::{Answer, Bytes, Code, Failure, Id, Need, vault::VaultNeed};
 use pgrx::Uuid;
 
 use crate::{
     pg::{
+        error::raise,
         spi::{self, Param},
         transaction::{self, Snapshot},
     },
@@ -17,6 +18,8 @@ pub struct Storage<'a> {
     keyring: Uuid,
     name: &'a str,
     opened: Option<Opened>,
+    /// Whether the transaction is of nothing but this request so far, and will end by itself.
+    is_alone: bool,
 }
 
 /// The vault whose head the worker has asked for.
@@ -30,12 +33,16 @@ struct Opened {
 
 impl<'a> Storage<'a> {
     pub fn new(keyring: Id, name: &'a str) -> Self {
-        Self { keyring: Uuid::from_bytes(keyring), name, opened: None }
+        let is_alone = !transaction::is_in_block() && !transaction::has_written();
+        Self { keyring: Uuid::from_bytes(keyring), name, opened: None, is_alone }
     }
 
     pub fn meet(&mut self, need: Need) -> Answer {
         let Need::Vault(need) = need else { unexpected() };
-        if let VaultNeed::Head { vault, lock } = need {
+        if let VaultNeed::Head { vault, lock, alone } = need {
+            if alone && !self.is_alone {
+                raise(not_alone());
+            }
             let opened = self.opened.insert(Opened::new(Uuid::from_bytes(vault), lock));
             return Answer::Values(vec![opened.head.clone()]);
         }
@@ -49,11 +56,26 @@ impl<'a> Storage<'a> {
                 return Answer::Values(wanted.iter().map(|&l| found.get(l).cloned()).collect());
             }
             VaultNeed::History(numbers) => {
-                let sql = "SELECT number, nodes FROM bsse.vault_history \
-                           WHERE vault = $1 AND number = ANY($2)";
+                // With `= ANY`, a plan made for a small table would read all of the vault's rows.
+                let sql = "SELECT wanted, (SELECT nodes FROM bsse.vault_history \
+                           WHERE vault = $1 AND number = wanted) FROM unnest($2) wanted";
                 let wanted: Vec<_> = numbers.iter().map(|&number| number as i64).collect();
                 let found = vault.read::<i64>(sql, &[id, &wanted]);
                 return Answer::Values(wanted.iter().map(|n| found.get(n).cloned()).collect());
+            }
+            VaultNeed::Rows(positions) => {
+                let sql = "SELECT wanted, (SELECT value FROM bsse.vault_rows \
+                           WHERE vault = $1 AND position = wanted) FROM unnest($2) wanted";
+                let wanted: Vec<_> = positions.iter().map(|&position| position as i64).collect();
+                let mut found = vault.read::<i64>(sql, &[id, &wanted]);
+                return Answer::Values(wanted.iter().map(|at| found.remove(at)).collect());
+            }
+            VaultNeed::SetRows(rows) => {
+                let (positions, values): (Vec<_>, Vec<_>) =
+                    rows.iter().map(|(position, value)| (*position as i64, &value[..])).unzip();
+                let sql = "INSERT INTO bsse.vault_rows SELECT $1, unnest($2), unnest($3) \
+                           ON CONFLICT (vault, position) DO UPDATE SET value = excluded.value";
+                spi::execute(sql, &[id, &positions, &values]);
             }
             VaultNeed::Write { group, blocks } => {
                 let (labels, values): (Vec<_>, Vec<_>) =
@@ -114,6 +136,12 @@ impl Opened {
         };
         rows.into_iter().flatten().collect()
     }
+}
+
+fn not_alone() -> Failure {
+    let message = "a sealed request to an oblivious vault must be a transaction of its own";
+    Failure::new(Code::new("25001"), message)
+        .hint("Turn autocommit on, and send the request after other writes have committed.")
 }
 
 fn head(id: Uuid, snapshot: &Snapshot) -> Option<Bytes> {

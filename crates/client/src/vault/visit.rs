@@ -24,6 +24,7 @@ pub struct Visit {
     vault: String,
     kept: Option<Checkpoint>,
     latest: Option<Checkpoint>,
+    is_oblivious: bool,
 }
 
 /// What a session needs to call vaults.
@@ -39,7 +40,7 @@ impl Visit {
     pub fn new(session: &Session, vault: &str) -> Result<Self, Error> {
         let (trust, keyring) = (session.trust().clone(), session.keyring().to_owned());
         let kept = trust.checkpoint(&keyring, Subject::Vault(vault))?;
-        Ok(Self { trust, keyring, vault: vault.into(), kept, latest: kept })
+        Ok(Self { trust, keyring, vault: vault.into(), kept, latest: kept, is_oblivious: false })
     }
 
     /// Makes a request, given as JSON, through a `relay` that runs [`VAULT_SQL`].
@@ -68,6 +69,7 @@ impl Visit {
                 Outcome::Profile(profile) => caller.profiles().insert(self.vault.clone(), profile),
                 Outcome::Answered(outcome, now) => {
                     self.latest = Some(now);
+                    self.is_oblivious = matches!(profile, Some(Profile::Oblivious { .. }));
                     return Ok(outcome);
                 }
             };
@@ -78,6 +80,12 @@ impl Visit {
     /// The state that the last answer was of.
     pub fn checkpoint(&self) -> Option<Checkpoint> {
         self.latest
+    }
+
+    /// Whether the last answer was an oblivious vault's. Its transaction must then commit at once,
+    /// whatever the answer was.
+    pub fn is_oblivious(&self) -> bool {
+        self.is_oblivious
     }
 
     /// Puts that state in the trust file. The transaction must have committed.

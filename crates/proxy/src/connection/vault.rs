@@ -21,7 +21,17 @@ impl Connection<'_> {
             Ok(Kind::Bytea.parse(&reply, &self.pipe.codec.settings)?)
         };
         let outcome = visit.request(&session, &mut relay, arguments.text("request")?)?;
+        let is_oblivious = visit.is_oblivious();
         self.scope.change().vaults.insert(key, visit);
+        if is_oblivious {
+            // The server is to see the same whether or not the vault has refused.
+            let committed = self.pipe.commit();
+            self.end_transaction(committed.is_ok())?;
+            committed?;
+            if let Err(refusal) = outcome {
+                return Err(self.pipe.withhold(refusal));
+            }
+        }
         let settings = &self.pipe.codec.settings;
         Ok(Kind::Jsonb.print(&Kind::Jsonb.parse(&outcome?, settings)?, settings)?)
     }
