@@ -189,10 +189,13 @@ struct Unlocked {
 fn unlock(worker_key: &Key, bytes: &[u8], who: &Identity) -> Result<Unlocked, Failure> {
     let record = Record::decode(bytes)?;
     let roster = record.roster(worker_key)?;
+    if record.head.id != who.keyring {
+        return Err(Failure::corrupt("another keyring's record is stored in this one's place")
+            .hint("Restore the table bsse.keyrings from a backup."));
+    }
     let (pair, entry) = roster
         .iter()
         .find_map(|entry| Some((who.pair_for(&entry.member)?, entry)))
-        .filter(|_| record.head.id == who.keyring)
         .ok_or_else(Failure::session_ended)?;
     let (secrets, access) = (record.secrets(&pair, &entry.newest_epoch)?, entry.member.access);
     if who.by_certificate && secrets.revoked.contains(&who.name) {
