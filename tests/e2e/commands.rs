@@ -80,6 +80,12 @@ fn the_benchmarks_run_and_find_the_right_rows() {
 }
 
 #[test]
+fn the_vault_benchmark_gets_the_right_answers() {
+    let report = succeed(&mut make(&["bench-vault", "ROWS=60", "REQUESTS=8"]));
+    assert_eq!(report.matches("   ok   ").count(), 2, "{report}");
+}
+
+#[test]
 fn install_puts_everything_under_destdir() {
     let dir = tempfile::tempdir().unwrap();
     let destdir = format!("DESTDIR={}", dir.path().join("a root").display());

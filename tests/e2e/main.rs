@@ -25,4 +25,5 @@ mod sandbox;
 mod sealed;
 mod tenants;
 mod value_semantics;
+mod vault;
 mod verify;

@@ -8,8 +8,8 @@ use bsse_tests::{Session, data, database, literal, zipf};
 use bsse_value::{Kind, Settings};
 use fastrand::Rng;
 
-const WORDS: [&str; 2] = ["subject", "body"];
-const FILTERS: [(&str, Kind); 2] = [("sent_at", Kind::Timestamptz), ("sender", Kind::Text)];
+pub const WORDS: [&str; 2] = ["subject", "body"];
+pub const FILTERS: [(&str, Kind); 2] = [("sent_at", Kind::Timestamptz), ("sender", Kind::Text)];
 
 /// The values of [`WORDS`] and then of [`FILTERS`]. Empty stands for NULL.
 type Message = [String; 4];
@@ -162,7 +162,7 @@ fn key(id: &Option<String>) -> Vec<u8> {
     id.as_ref().unwrap().parse::<u64>().unwrap().to_be_bytes().into()
 }
 
-fn generator(material: &[Message], analyzer: &Analyzer) -> Generator {
+pub fn generator(material: &[Message], analyzer: &Analyzer) -> Generator {
     let mut rng = Rng::with_seed(1);
     let mut generator = Generator::new(1, vec!["nowheretobefound".into()]);
     generator.columns = WORDS.map(String::from).into();
