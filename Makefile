@@ -1,8 +1,8 @@
 # `make help` lists the targets.
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
-.PHONY: tools-debug tools-release demo bench bench-traffic bench-vault
-.PHONY: bench-oblivious manifest-test gramine-test firmware-test bench-device
+.PHONY: manifest-test gramine-test firmware-test tools-debug tools-release demo
+.PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -50,20 +50,21 @@ demo: tools-$(PROFILE) ## Load, search and inspect a sample (DATA=file.csv[.gz],
 bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 	@$(TOOLS) bench
 
+bench-columns: tools-$(PROFILE) ## Compare encrypted columns with plain ones (ROWS, DURATION)
+	@$(TOOLS) columns
+
 bench-device: tools-$(PROFILE) ## Time a word of a device's filter, beside SHA-256 (ROWS)
 	@$(TOOLS) device
 
 bench-traffic: tools-$(PROFILE) ## Search under sustained writes (DATA, ROWS, DURATION, CLIENTS)
 	@$(TOOLS) traffic
 
-.PHONY: bench-tenants
 bench-tenants: tools-$(PROFILE) ## One tenant among many, beside the same rows alone (TENANTS, ROWS, ROUNDS)
 	@$(TOOLS) tenants
 
 bench-vault: tools-$(PROFILE) ## Time a vault's put, find, get and check (DATA, ROWS, REQUESTS)
 	@$(TOOLS) vault
 
-.PHONY: bench-migrate
 bench-migrate: tools-$(PROFILE) ## Encrypt a unique column under pgbench (ROWS, RATE)
 	@$(TOOLS) migrate
 

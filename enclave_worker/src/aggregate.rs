@@ -8,7 +8,10 @@ use bsse_wire::{
     value::{Content, Header, Scope, Value},
 };
 
-use crate::{compare::Plain, session::Context};
+use crate::{
+    compare::{Opener, Plain},
+    session::Context,
+};
 
 /// The server can add a value to itself at will, and would read it off the points where a total grows
 /// a size. So a sealed session's totals all have this size, which holds about 1,000 digits.
@@ -20,10 +23,10 @@ const SEALED_INT4_TERMS: u64 = 1 << 32;
 /// Folds at least one term.
 pub fn fold(context: &Context, fold: &Fold) -> Result<Reply, Failure> {
     let partials = Partials::new(context, fold.aggregate);
-    let mut state = None;
+    let (mut state, mut opener) = (None, Opener::new(context));
     for term in &fold.terms {
         let (plain, is_partial) = match term {
-            Term::Value(value) => (Plain::open(context, value)?, false),
+            Term::Value(value) => (opener.open(value)?, false),
             Term::Partial(partial) => (partials.open(partial)?, true),
         };
         state = Some(match fold.aggregate {

@@ -1,10 +1,10 @@
 //! Compares and hashes values for a backend that does not open them itself.
 
-use bsse_crypto::{Prf, Purpose, Zeroizing, truncate};
+use bsse_crypto::{Key, Prf, Purpose, Zeroizing, truncate};
 use bsse_value::{Kind, like};
 use bsse_wire::{
     Failure, Pair, Reply, Test,
-    value::{Content, Value},
+    value::{Content, Header, Value},
 };
 
 use crate::session::Context;
@@ -13,6 +13,12 @@ use crate::session::Context;
 pub struct Plain {
     pub kind: Kind,
     pub bytes: Zeroizing<Vec<u8>>,
+}
+
+/// Opens a run of values. Neighbours mostly share a key, and deriving one costs more than using it.
+pub struct Opener<'a> {
+    context: &'a Context,
+    last: Option<(Header<'a>, Key)>,
 }
 
 pub fn test(context: &Context, test: Test, pair: &Pair) -> Result<Reply, Failure> {
@@ -42,14 +48,28 @@ pub fn hash(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
 
 impl Plain {
     pub fn open(context: &Context, bytes: &[u8]) -> Result<Self, Failure> {
-        let value = Value::parse(bytes)?;
-        let Content::Value(kind) = value.header.content else {
-            return Err(Failure::unexpected_message());
-        };
-        Ok(Self { kind, bytes: context.keyring.open(&value)? })
+        Opener::new(context).open(bytes)
     }
 
     pub fn compare(&self, other: &Self) -> Result<std::cmp::Ordering, Failure> {
         Ok(self.kind.compare(&self.bytes, other.kind, &other.bytes)?)
+    }
+}
+
+impl<'a> Opener<'a> {
+    pub fn new(context: &'a Context) -> Self {
+        Self { context, last: None }
+    }
+
+    pub fn open(&mut self, bytes: &'a [u8]) -> Result<Plain, Failure> {
+        let value = Value::parse(bytes)?;
+        let Content::Value(kind) = value.header.content else {
+            return Err(Failure::unexpected_message());
+        };
+        let (_, key) = match &mut self.last {
+            Some(last) if last.0 == value.header => last,
+            last => last.insert((value.header, self.context.keyring.key_of(&value.header)?)),
+        };
+        Ok(Plain { kind, bytes: value.open(key)? })
     }
 }

@@ -114,7 +114,10 @@ fn operate(
         }),
         Operation::DropKeyring => members::drop_keyring(worker, context).map(|()| Reply::Done),
         Operation::Open(value) => {
-            Ok(Reply::Plaintext(Secret(context.keyring.open(&Value::parse(&value)?)?)))
+            let value = Value::parse(&value)?;
+            let key = context.keyring.key_of(&value.header)?;
+            let plain = Secret(value.open(&key)?);
+            Ok(Reply::Plaintext { plain, key: value.header.key_name().map(|_| (&key).into()) })
         }
         Operation::Print(value) => {
             Ok(Reply::Value(context.hand_over(&Value::parse(&value)?)?.into()))

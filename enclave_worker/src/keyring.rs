@@ -14,7 +14,7 @@ use bsse_wire::{
     channel::KeyringVersion,
     command::IndexShape,
     device::DeviceEntry,
-    value::{Scope, Value},
+    value::{Header, Scope, Value},
 };
 
 use self::record::{Entry, Policy, Record, Secrets};
@@ -163,18 +163,22 @@ impl Keyring {
 
     /// Authenticates and decrypts a value.
     pub fn open(&self, value: &Value) -> Result<Zeroizing<Vec<u8>>, Failure> {
-        let header = &value.header;
+        value.open(&self.key_of(&value.header)?)
+    }
+
+    /// The key that a value with this header is sealed under.
+    pub fn key_of(&self, header: &Header) -> Result<Key, Failure> {
         if header.keyring != self.id {
             return Err(Failure::other_keyring());
         }
         if let Scope::Device { id } = header.scope {
-            return value.open(&crate::device::value_key(self, id)?);
+            return crate::device::value_key(self, id);
         }
         let epoch = self.epoch(header.epoch).ok_or_else(|| {
             Failure::corrupt("an encrypted value names a key epoch that its keyring lacks")
                 .hint("Restore the table bsse.keyrings from a backup as new as the data.")
         })?;
-        value.open(&value_key(epoch, &header.scope))
+        Ok(value_key(epoch, &header.scope))
     }
 }
 

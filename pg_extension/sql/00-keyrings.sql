@@ -104,6 +104,10 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'newest_grant_wrapper';
 CREATE FUNCTION bsse_keyring_id() RETURNS uuid
 LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'keyring_id_wrapper';
 
+-- How often this backend has waited for the worker. In an enclave, that sets the cost of a statement.
+CREATE FUNCTION bsse.round_trips() RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'round_trips_wrapper';
+
 CREATE FUNCTION bsse_status()
 RETURNS TABLE (worker_version text, attestation text, keyring text, member text, channel text)
 LANGUAGE c ROWS 1 AS 'MODULE_PATHNAME', 'status_wrapper';

@@ -15,7 +15,10 @@ use bsse_wire::{
 };
 use pgrx::pg_extern;
 
-use self::operand::Operands;
+use self::{
+    cache::Keep,
+    operand::{Operands, Plain},
+};
 use crate::{
     pg::{
         call::{Call, Dynamic},
@@ -89,7 +92,8 @@ fn value_not_ilike(call: Call) -> Option<bool> {
 /// "unknown", so another keyring's value is an error here. Sorts use [`sort_order`].
 #[pg_extern]
 fn value_cmp(call: Call) -> i32 {
-    let order = Operands::of(&call.operand(0), &call.operand(1)).map(Operands::order);
+    let order =
+        Operands::of(&call.operand(0), &call.operand(1), Keep::Briefly).map(Operands::order);
     order.ok_or_else(Failure::other_keyring).or_raise() as i32
 }
 
@@ -177,12 +181,20 @@ impl Comparator for SortOrder {
     fn compare(left: &Argument, right: &Argument) -> Ordering {
         sort_order(left, right)
     }
+
+    fn can_abbreviate() -> bool {
+        Session::current().is_some_and(|session| !session.is_sealed())
+    }
+
+    fn abbreviate(value: &Argument) -> u64 {
+        Plain::open(Session::require(), value.stored()).map_or(u64::MAX, |v| v.abbreviation())
+    }
 }
 
 /// Other keyrings' values come last, in an arbitrary order. None ties with another, since a merge
 /// join takes a tie for a match.
 fn sort_order(left: &Argument, right: &Argument) -> Ordering {
-    Operands::of(left, right).map(Operands::order).unwrap_or_else(|| {
+    Operands::of(left, right, Keep::ForSort).map(Operands::order).unwrap_or_else(|| {
         let session = Session::require();
         let [left, right] = [left, right].map(|v| (!is_readable(session, v.stored()), v.stored()));
         left.cmp(&right).then(Ordering::Less)
@@ -190,11 +202,13 @@ fn sort_order(left: &Argument, right: &Argument) -> Ordering {
 }
 
 fn test(call: Call, test: Test) -> Option<bool> {
-    Operands::of(&call.operand(0), &call.operand(1)).map(|operands| operands.test(test))
+    Operands::of(&call.operand(0), &call.operand(1), Keep::Briefly)
+        .map(|operands| operands.test(test))
 }
 
 fn greater(call: Call) -> Option<bool> {
-    Operands::of(&call.operand(1), &call.operand(0)).map(|operands| operands.test(Test::Less))
+    Operands::of(&call.operand(1), &call.operand(0), Keep::Briefly)
+        .map(|operands| operands.test(Test::Less))
 }
 
 /// Anyone can write a token that names a keyring, so the worker confirms it, once a transaction.

@@ -1,7 +1,8 @@
 //! The session that `bsse.session` names. On a direct connection the backend is its client: it
-//! holds the session's key, seals input with it, and has the worker open all else. On a sealed one
-//! the client is elsewhere, and the backend gets neither that key nor any plaintext.
+//! holds the session's key, seals input with it, and borrows the keys that open all else. On a
+//! sealed one the client is elsewhere, and the backend gets neither a key nor any plaintext.
 
+mod lent;
 mod sealed;
 
 use std::{
@@ -64,7 +65,7 @@ impl Session {
 
     /// Like [`Session::current`], but leaves a malformed token to the caller.
     pub fn parse() -> Option<Result<Self, Failure>> {
-        settings::session().map(|token| token.parse().map(Self))
+        settings::session().map(|token| token.map(Self))
     }
 
     pub fn require() -> Self {
@@ -155,20 +156,20 @@ impl Session {
 
     /// Decrypts `bytes`, which [`Value::parse`] made `value` of.
     pub fn open(self, bytes: &[u8], value: &Value) -> Zeroizing<Vec<u8>> {
-        if self.is_sealed() {
+        let client = self.client().or_raise();
+        if client.is_sealed() {
             raise(plaintext_wanted());
         }
-        let is_own = |client: &Rc<Client>| client.header(value.header.content) == value.header;
-        if self.last_client().is_some_and(|client| is_own(&client))
-            && let Some(client) = Some(self.client().or_raise()).filter(is_own)
-            && let Some(key) = &client.key
-        {
-            return value.open(key).or_raise();
-        }
-        match self.call(Operation::Open(bytes.to_vec().into())) {
-            Reply::Plaintext(plain) => plain.0,
-            _ => unexpected(),
-        }
+        lent::open(&client, value).map(OrRaise::or_raise).unwrap_or_else(|| {
+            let Reply::Plaintext { plain, key } = self.call(Operation::Open(bytes.to_vec().into()))
+            else {
+                unexpected()
+            };
+            if let Some(key) = key.and_then(|key| key.to_key()) {
+                lent::keep(&client, value, &key);
+            }
+            plain.0
+        })
     }
 
     /// The same values, under the newest epoch.
@@ -186,9 +187,10 @@ impl Session {
         epochs
     }
 
-    /// Wipes this backend's copy of the session's key.
+    /// Wipes this backend's copies of the session's keys.
     pub fn forget() {
         CLIENT.set(None);
+        lent::forget();
     }
 
     fn last_client(self) -> Option<Rc<Client>> {

@@ -1,8 +1,13 @@
 //! The connection to the worker.
 
-use std::{cell::RefCell, io::BufReader, net::SocketAddr};
+use std::{
+    cell::{Cell, RefCell},
+    io::BufReader,
+    net::SocketAddr,
+};
 
 use bsse_wire::{Answer, Code, Failure, Message, Need, Reply, Request, Token, frame};
+use pgrx::pg_extern;
 use socket2::SockAddr;
 
 use crate::pg::{
@@ -15,6 +20,7 @@ thread_local! {
     /// A connection is out of here during an exchange, and returns only when that has ended. So a
     /// cancel cannot leave half a reply for the next statement, and an exchange can start another.
     static IDLE: RefCell<Vec<Connection>> = RefCell::default();
+    static ROUND_TRIPS: Cell<i64> = const { Cell::new(0) };
 }
 
 /// A token, and the [generation](crate::keyring::generation) in which it was presented.
@@ -56,6 +62,7 @@ pub fn exchange_with(
     let failure = |error| broken(&address, error);
     let (mut message, mut connection) = opened.map_err(failure).or_raise();
     loop {
+        ROUND_TRIPS.set(ROUND_TRIPS.get() + 1);
         match message {
             Message::Need(need) => {
                 message = frame::write(connection.stream.get_mut(), &meet(need))
@@ -75,6 +82,11 @@ pub fn exchange_with(
 /// The worker sent something that makes no sense here.
 pub fn unexpected() -> ! {
     raise(Failure::unexpected_message())
+}
+
+#[pg_extern]
+fn round_trips() -> i64 {
+    ROUND_TRIPS.get()
 }
 
 fn connect(address: &str) -> Connection {

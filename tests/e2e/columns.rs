@@ -2,6 +2,7 @@
 
 mod differential;
 mod keyrings;
+mod lending;
 mod plain_sql;
 mod statements;
 mod storage;

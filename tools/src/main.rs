@@ -2,6 +2,7 @@
 //! and takes its settings from the environment, where make puts them.
 
 mod bench;
+mod columns;
 mod demo;
 mod device;
 mod drift;
@@ -9,6 +10,7 @@ mod load;
 mod mail;
 mod migrate;
 mod oblivious;
+mod pgbench;
 mod report;
 mod sheet;
 mod tenants;
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Some("device") => device::run(),
         Some("migrate") => migrate::run(),
         Some("oblivious") => oblivious::run(),
+        Some("columns") => columns::run(),
         Some("traffic") => traffic::run(),
         Some("vault") => vault::run(),
         _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),

@@ -14,6 +14,7 @@
 mod certificate;
 mod gcm;
 mod hash;
+mod hidden;
 mod key;
 mod key_pair;
 mod padding;
@@ -24,6 +25,7 @@ pub mod tls;
 pub use certificate::{Authority, Holder};
 pub use gcm::Gcm;
 pub use hash::{Prf, same, sha256};
+pub use hidden::HiddenKeys;
 pub use key::Key;
 pub use key_pair::{KeyPair, PublicKey};
 pub use padding::size_class;

@@ -1,4 +1,4 @@
-//! All use of libsodium: randomness, XChaCha20-Poly1305 and Argon2id.
+//! All use of libsodium: randomness, XChaCha20-Poly1305, Argon2id and locked memory.
 //!
 //! The `sodiumoxide` bindings are no longer maintained (RUSTSEC-2021-0137). The library behind them
 //! is the system's, which is; this module is the only one to change if they must be replaced.
@@ -69,12 +69,30 @@ impl Key {
 
     /// Undoes [`Key::seal`].
     pub fn open(&self, aad: &[u8], sealed: &[u8]) -> Result<Zeroizing<Vec<u8>>, Forged> {
-        init();
-        let (nonce, rest) = sealed.split_first_chunk().ok_or(Forged)?;
-        aead::open(rest, Some(aad), &aead::Nonce(*nonce), &aead::Key(*self.expose()))
-            .map(Zeroizing::new)
-            .map_err(|()| Forged)
+        open(self.expose(), aad, sealed)
     }
+}
+
+pub(crate) fn open(
+    key: &[u8; 32],
+    aad: &[u8],
+    sealed: &[u8],
+) -> Result<Zeroizing<Vec<u8>>, Forged> {
+    init();
+    let (nonce, rest) = sealed.split_first_chunk().ok_or(Forged)?;
+    aead::open(rest, Some(aad), &aead::Nonce(*nonce), &aead::Key(*key))
+        .map(Zeroizing::new)
+        .map_err(|()| Forged)
+}
+
+/// Keeps whole pages out of swap and core dumps. Returns whether the system allowed it.
+pub(crate) fn lock(pages: &mut [u8]) -> bool {
+    sodiumoxide::utils::mlock(pages).is_ok()
+}
+
+pub(crate) fn wipe_and_unlock(pages: &mut [u8]) {
+    // The pages are wiped even if they were never locked.
+    let _ = sodiumoxide::utils::munlock(pages);
 }
 
 fn init() {

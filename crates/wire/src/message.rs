@@ -171,7 +171,11 @@ pub enum Reply {
         record: Bytes,
         recovery_key: Option<Secret>,
     },
-    Plaintext(Secret),
+    /// `key` opens the other values whose headers have this one's `key_name`.
+    Plaintext {
+        plain: Secret,
+        key: Option<Secret>,
+    },
     Holds(bool),
     /// Negative if the left value is the lesser, and zero if they are equal.
     Order(i8),

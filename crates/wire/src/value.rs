@@ -17,7 +17,7 @@
 //! another keyring's. As text, a value is `bsse:` and these bytes in Base64.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
-use bsse_crypto::{Key, SEAL_OVERHEAD, Zeroizing, sha256, size_class, truncate};
+use bsse_crypto::{Forged, Key, SEAL_OVERHEAD, Zeroizing, sha256, size_class, truncate};
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,7 @@ pub enum Scope<'a> {
         /// Random for each session.
         salt: Id,
     },
-    /// A column's key, which only the worker holds.
+    /// A column's key, which no client seals with.
     Column {
         /// Random for each column.
         id: Id,
@@ -128,6 +128,14 @@ pub struct Header<'a> {
     pub scope: Scope<'a>,
 }
 
+/// Tells apart the keys that a direct backend may borrow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct KeyName {
+    epoch: EpochId,
+    is_column: bool,
+    id: Id,
+}
+
 /// A well-formed value, not yet authenticated.
 #[derive(Debug, Clone, Copy)]
 pub struct Value<'a> {
@@ -147,6 +155,17 @@ impl<'a> Header<'a> {
             return Err(Failure::corrupt(message).hint("If a newer bsse wrote it, upgrade."));
         }
         Self::split(bytes).ok_or_else(damaged)
+    }
+
+    /// `None` if the key is never lent: its holder could pass for a sealed client.
+    pub fn key_name(&self) -> Option<KeyName> {
+        match self.scope {
+            Scope::Session { salt: id } => {
+                Some(KeyName { epoch: self.epoch, is_column: false, id })
+            }
+            Scope::Column { id, .. } => Some(KeyName { epoch: self.epoch, is_column: true, id }),
+            _ => None,
+        }
     }
 
     /// Seals `plain` under `key`, which must be the one that this header names.
@@ -263,7 +282,15 @@ impl<'a> Value<'a> {
 
     /// Authenticates and decrypts.
     pub fn open(&self, key: &Key) -> Result<Zeroizing<Vec<u8>>, Failure> {
-        let mut plain = key.open(self.head, self.body).map_err(|_| damaged())?;
+        self.open_with(|head, body| key.open(head, body))
+    }
+
+    /// Like [`Value::open`], with what stands for [`Key::open`].
+    pub fn open_with(
+        &self,
+        open: impl FnOnce(&[u8], &[u8]) -> Result<Zeroizing<Vec<u8>>, Forged>,
+    ) -> Result<Zeroizing<Vec<u8>>, Failure> {
+        let mut plain = open(self.head, self.body).map_err(|_| damaged())?;
         match plain.iter().rposition(|&byte| byte != 0) {
             Some(len) if plain[len] == PADDING_MARK => plain.truncate(len),
             _ => return Err(damaged()),

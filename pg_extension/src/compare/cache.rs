@@ -1,8 +1,8 @@
 //! The values that this transaction has lately opened to compare them.
 //!
 //! Plaintext stays here, in the backend's memory, while PostgreSQL sorts and spills ciphertext. The
-//! cache holds at least as many values as a sort does at a time, and is wiped when the transaction
-//! ends or the session changes. Its key is the whole ciphertext, so a damaged copy never hits.
+//! cache is wiped when the transaction ends or the session changes. A hit needs the whole
+//! ciphertext to match, so a damaged copy never gets one.
 
 use std::{cell::RefCell, collections::HashMap, mem, rc::Rc};
 
@@ -15,20 +15,40 @@ use crate::{
 };
 
 /// What the allocator and the table add to an entry.
-const ENTRY_OVERHEAD: usize = 64;
+const ENTRY_OVERHEAD: usize = 96;
 
 /// How many times `work_mem` each half of the cache may grow to.
 const HALF_SIZE: usize = 3;
+
+/// How many values [`Keep::Briefly`] keeps.
+const BRIEF: usize = 64;
 
 thread_local! {
     static CACHE: RefCell<Option<Cache>> = const { RefCell::new(None) };
 }
 
-type Half = HashMap<Vec<u8>, Rc<Plain>>;
+/// How long a value is worth keeping.
+#[derive(Clone, Copy)]
+pub enum Keep {
+    /// Long enough for a filter, whose constants come again with each row.
+    Briefly,
+    /// For at least as many values as a sort holds at a time.
+    ForSort,
+}
 
-/// Using a value moves it to `recent`. When that is full, it replaces `older`.
+/// By the end of the ciphertext, which is an authenticator and so evenly spread.
+type Half = HashMap<u64, Entry, foldhash::fast::RandomState>;
+
+struct Entry {
+    stored: Vec<u8>,
+    plain: Rc<Plain>,
+}
+
 struct Cache {
     token: Token,
+    /// A value's one possible place is its fingerprint, modulo the length.
+    brief: [Option<Entry>; BRIEF],
+    /// Using a value moves it here. When this is full, it replaces `older`.
     recent: Half,
     recent_size: usize,
     older: Half,
@@ -42,11 +62,15 @@ pub fn largest_value() -> usize {
 pub fn get_or_open(
     session: Session,
     stored: &[u8],
+    keep: Keep,
     open: impl FnOnce() -> Option<Plain>,
 ) -> Option<Rc<Plain>> {
-    with_cache(session, |cache| cache.get(stored)).or_else(|| {
+    // Long values go where their size is counted.
+    let keep = if stored.len() > largest_value() / BRIEF { Keep::ForSort } else { keep };
+    with_cache(session, |cache| cache.get(stored, keep)).or_else(|| {
         let plain = Rc::new(open()?);
-        with_cache(session, |cache| cache.insert(stored.to_vec(), &plain));
+        let entry = Entry { stored: stored.to_vec(), plain: Rc::clone(&plain) };
+        with_cache(session, |cache| cache.insert(entry, keep));
         Some(plain)
     })
 }
@@ -57,27 +81,51 @@ fn with_cache<T>(session: Session, body: impl FnOnce(&mut Cache) -> T) -> T {
         if slot.is_none() {
             transaction::when_generation_ends(|| CACHE.set(None));
         }
-        slot.take_if(|cache| cache.token != token);
-        let empty = || Cache { token, recent: Half::new(), recent_size: 0, older: Half::new() };
-        body(slot.get_or_insert_with(empty))
+        if slot.as_ref().is_some_and(|cache| cache.token != token) {
+            *slot = None;
+        }
+        body(slot.get_or_insert_with(|| Cache::new(token)))
     })
 }
 
 impl Cache {
-    fn get(&mut self, stored: &[u8]) -> Option<Rc<Plain>> {
-        self.recent.get(stored).cloned().or_else(|| {
-            let (stored, plain) = self.older.remove_entry(stored)?;
-            self.insert(stored, &plain);
-            Some(plain)
-        })
+    fn new(token: Token) -> Self {
+        let (recent, older) = Default::default();
+        Self { token, brief: [const { None }; BRIEF], recent, recent_size: 0, older }
     }
 
-    fn insert(&mut self, stored: Vec<u8>, plain: &Rc<Plain>) {
+    fn get(&mut self, stored: &[u8], keep: Keep) -> Option<Rc<Plain>> {
+        let key = fingerprint(stored);
+        let entry = match keep {
+            Keep::Briefly => self.brief[key as usize % BRIEF].as_ref(),
+            Keep::ForSort => self.recent.get(&key),
+        };
+        match (entry, keep) {
+            (Some(entry), _) => (entry.stored == stored).then(|| Rc::clone(&entry.plain)),
+            (None, Keep::Briefly) => None,
+            (None, Keep::ForSort) => {
+                let entry = self.older.remove(&key)?;
+                self.insert(entry, keep);
+                self.get(stored, keep)
+            }
+        }
+    }
+
+    fn insert(&mut self, entry: Entry, keep: Keep) {
+        let key = fingerprint(&entry.stored);
+        if let Keep::Briefly = keep {
+            self.brief[key as usize % BRIEF] = Some(entry);
+            return;
+        }
         if self.recent_size > HALF_SIZE * work_mem() {
             self.older = mem::take(&mut self.recent);
             self.recent_size = 0;
         }
-        self.recent_size += stored.len() + plain.size() + ENTRY_OVERHEAD;
-        self.recent.insert(stored, Rc::clone(plain));
+        self.recent_size += entry.stored.len() + entry.plain.size() + ENTRY_OVERHEAD;
+        self.recent.insert(key, entry);
     }
+}
+
+fn fingerprint(stored: &[u8]) -> u64 {
+    stored.last_chunk().map_or(0, |&tail| u64::from_le_bytes(tail))
 }

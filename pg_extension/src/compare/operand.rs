@@ -1,7 +1,6 @@
 //! Gets two operands to where they can be compared.
 //!
-//! A backend that may open values does so, once each, and compares them itself: a sort then costs
-//! a round trip for each value, not for each comparison. Otherwise the worker compares.
+//! A backend that may open values compares them itself. Otherwise the worker compares.
 
 use std::{cmp::Ordering, rc::Rc};
 
@@ -12,7 +11,10 @@ use bsse_wire::{
     value::{Content, Value},
 };
 
-use super::{cache, is_readable};
+use super::{
+    cache::{self, Keep},
+    is_readable,
+};
 use crate::{
     pg::{
         datum::Cell,
@@ -38,9 +40,9 @@ pub struct Plain {
 
 impl Operands {
     /// `None` if either belongs to another keyring. At least one must be encrypted.
-    pub fn of(left: &Argument, right: &Argument) -> Option<Self> {
+    pub fn of(left: &Argument, right: &Argument, keep: Keep) -> Option<Self> {
         let session = Session::require();
-        let open = |value: &Argument| open(session, value.stored());
+        let open = |value: &Argument| open(session, value.stored(), keep);
         let beside = |opened: &Plain, cell: Cell| Rc::new(Plain::beside(opened.kind, cell));
         Some(match (left.plain(), right.plain()) {
             (Some(_), _) | (_, Some(_)) if session.is_sealed() => raise(plaintext_given()),
@@ -92,6 +94,25 @@ impl Operands {
 }
 
 impl Plain {
+    /// Opens a value of the session's keyring; `None` if it is another's.
+    pub fn open(session: Session, stored: &[u8]) -> Option<Self> {
+        let value = Value::parse(stored).or_raise();
+        let Content::Value(kind) = value.header.content else { unexpected() };
+        if value.header.keyring == session.keyring() {
+            return Some(Self::new(kind, session.open(stored, &value)));
+        }
+        // Anyone can write a token that names a keyring.
+        session.client().or_raise();
+        None
+    }
+
+    /// A number that orders as the value does, wherever two such numbers differ.
+    pub fn abbreviation(&self) -> u64 {
+        let (mut start, len) = ([0; 8], self.key().len().min(8));
+        start[..len].copy_from_slice(&self.key()[..len]);
+        u64::from_be_bytes(start)
+    }
+
     /// The memory that it takes up, roughly.
     pub fn size(&self) -> usize {
         size_of::<Self>() + self.bytes.capacity() + self.key().len()
@@ -136,10 +157,6 @@ fn may_open(value: &Argument) -> bool {
     value.stored().len() <= cache::largest_value()
 }
 
-fn open(session: Session, stored: &[u8]) -> Option<Rc<Plain>> {
-    cache::get_or_open(session, stored, || {
-        let value = Value::parse(stored).or_raise();
-        let Content::Value(kind) = value.header.content else { unexpected() };
-        is_readable(session, stored).then(|| Plain::new(kind, session.open(stored, &value)))
-    })
+fn open(session: Session, stored: &[u8], keep: Keep) -> Option<Rc<Plain>> {
+    cache::get_or_open(session, stored, keep, || Plain::open(session, stored))
 }

@@ -3,9 +3,12 @@
 use std::{ffi::CStr, marker::PhantomData, panic::AssertUnwindSafe};
 
 use bsse_value::Kind;
-use bsse_wire::{Failure, value::MAX_HEADER_LEN};
+use bsse_wire::{
+    Failure,
+    value::{MAX_HEADER_LEN, damaged},
+};
 use pgrx::{
-    PgTryBuilder,
+    IntoDatum, PgTryBuilder,
     pg_sys::{self, Datum, Oid, panic::CaughtError},
 };
 
@@ -58,10 +61,14 @@ impl<'a> Cell<'a> {
         let text = |bytes: &[u8]| {
             let text =
                 str::from_utf8(bytes).ok().and_then(|text| std::ffi::CString::new(text).ok());
-            text.unwrap_or_else(|| error::raise(bsse_wire::value::damaged()))
+            text.unwrap_or_else(|| error::raise(damaged()))
         };
         match (kind, plain) {
-            (Kind::Text | Kind::Citext, _) => Self::parse(kind, &text(plain)),
+            (Kind::Text | Kind::Citext, _) => Self::of_text(plain),
+            (Kind::Int4, &[a, b, c, d]) => Self::of_native(kind, i32::from_be_bytes([a, b, c, d])),
+            (Kind::Int8, _) if let Ok(bytes) = plain.try_into() => {
+                Self::of_native(kind, i64::from_be_bytes(bytes))
+            }
             (Kind::Jsonb, [JSONB_VERSION, json @ ..]) => Self::parse(kind, &text(json)),
             _ => Self::receive(kind, &mut Input::copy_of(plain)),
         }
@@ -74,9 +81,15 @@ impl<'a> Cell<'a> {
 
     /// The plaintext of a datum of a plain type of `kind`.
     pub fn plaintext(self, kind: Kind) -> Vec<u8> {
-        match kind {
-            Kind::Text | Kind::Citext | Kind::Char | Kind::Other => self.text().into_bytes(),
-            Kind::Jsonb => [&[JSONB_VERSION], self.text().as_bytes()].concat(),
+        // A constant comes here for each row that it is compared with, so some skip the catalog.
+        match (kind, self.ty.0) {
+            (Kind::Int4, pg_sys::INT4OID) => (self.datum.value() as i32).to_be_bytes().into(),
+            (Kind::Int8, pg_sys::INT8OID) if size_of::<Datum>() == 8 => {
+                self.datum.value().to_be_bytes().into()
+            }
+            (Kind::Text, pg_sys::TEXTOID) => self.stored().into(),
+            (Kind::Text | Kind::Citext | Kind::Char | Kind::Other, _) => self.text().into_bytes(),
+            (Kind::Jsonb, _) => [&[JSONB_VERSION], self.text().as_bytes()].concat(),
             _ => self.send().to_vec(),
         }
     }
@@ -114,6 +127,17 @@ impl<'a> Cell<'a> {
             let head = pg_sys::pg_detoast_datum_slice(self.varlena(), 0, MAX_HEADER_LEN as i32);
             pgrx::varlena_to_byte_slice(head)
         }
+    }
+
+    fn of_text(plain: &[u8]) -> Self {
+        let text = str::from_utf8(plain).ok().filter(|text| !text.contains('\0'));
+        Self::of_native(Kind::Text, text.unwrap_or_else(|| error::raise(damaged())))
+    }
+
+    /// `value` is of the Rust type that stands for `kind`.
+    fn of_native(kind: Kind, value: impl IntoDatum) -> Self {
+        let datum = value.into_datum().expect("it is not NULL");
+        Self { datum, ty: Type::plain(kind), owner: PhantomData }
     }
 
     fn varlena(self) -> *mut pg_sys::varlena {

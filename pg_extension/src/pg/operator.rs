@@ -41,6 +41,12 @@ pub enum Caller {
 /// The order of a sort or a merge join.
 pub trait Comparator {
     fn compare(left: &Argument, right: &Argument) -> Ordering;
+
+    fn can_abbreviate() -> bool;
+
+    /// A sort compares these first, and the values only where they tie. It holds them in memory,
+    /// and never writes them to a temporary file.
+    fn abbreviate(value: &Argument) -> u64;
 }
 
 impl Call {
@@ -124,7 +130,13 @@ impl Call {
         // SAFETY: only PostgreSQL can pass an `internal`, and to these functions it passes this.
         unsafe {
             let support: pg_sys::SortSupport = (*self.0).args.as_slice(1)[0].value.cast_mut_ptr();
-            (*support).comparator = Some(comparator::<C>);
+            let support = &mut *support;
+            support.comparator = Some(comparator::<C>);
+            if support.abbreviate && size_of::<Datum>() == 8 && C::can_abbreviate() {
+                support.abbrev_full_comparator = support.comparator.replace(compare_abbreviations);
+                support.abbrev_converter = Some(abbreviate::<C>);
+                support.abbrev_abort = Some(never_abort);
+            }
         }
     }
 
@@ -166,7 +178,11 @@ impl<'a> Argument<'a> {
     /// # Safety
     /// `datum` has variable length, and lives for `'a`.
     pub(super) unsafe fn encrypted(datum: Datum) -> Self {
-        let value = unsafe { pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr()) };
+        let mut value = datum.cast_mut_ptr();
+        // Calling PostgreSQL costs more than looking at the header does.
+        if unsafe { pgrx::varatt_is_1b_e(value) || pgrx::varatt_is_4b_c(value) } {
+            value = unsafe { pg_sys::pg_detoast_datum_packed(value) };
+        }
         Self(Form::Encrypted { value, is_copy: value != datum.cast_mut_ptr() })
     }
 }
@@ -217,4 +233,22 @@ unsafe extern "C-unwind" fn comparator<C: Comparator>(
 ) -> c_int {
     // SAFETY: the support function belongs to the encrypted types alone.
     unsafe { C::compare(&Argument::encrypted(left), &Argument::encrypted(right)) as c_int }
+}
+
+#[pg_guard]
+unsafe extern "C-unwind" fn abbreviate<C: Comparator>(
+    value: Datum,
+    _support: pg_sys::SortSupport,
+) -> Datum {
+    // SAFETY: as above.
+    C::abbreviate(&unsafe { Argument::encrypted(value) }).into()
+}
+
+extern "C-unwind" fn compare_abbreviations(a: Datum, b: Datum, _: pg_sys::SortSupport) -> c_int {
+    a.value().cmp(&b.value()) as c_int
+}
+
+/// Abbreviating costs one decryption a value, which a single comparison that it spares repays.
+extern "C-unwind" fn never_abort(_count: c_int, _support: pg_sys::SortSupport) -> bool {
+    false
 }

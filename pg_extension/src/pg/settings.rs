@@ -5,6 +5,7 @@ use std::{
     ffi::{CStr, CString, c_char, c_void},
 };
 
+use bsse_wire::{Failure, Token};
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting, pg_guard, pg_sys};
 
 type Text = GucSetting<Option<CString>>;
@@ -17,6 +18,8 @@ static MERGE_AFTER: GucSetting<i32> = GucSetting::<i32>::new(64);
 
 thread_local! {
     static PLANS_DEPEND_ON_SESSION: Cell<bool> = const { Cell::new(false) };
+    /// `bsse.session`, parsed once, since operators ask for it with every row.
+    static TOKEN: Cell<Option<Option<Token>>> = const { Cell::new(None) };
 }
 
 pub fn worker() -> String {
@@ -24,8 +27,8 @@ pub fn worker() -> String {
 }
 
 /// The token; `None` when logged out.
-pub fn session() -> Option<String> {
-    text(&SESSION)
+pub fn session() -> Option<Result<Token, Failure>> {
+    TOKEN.get().map(|token| token.ok_or_else(Failure::session_ended))
 }
 
 pub fn search_table() -> Option<String> {
@@ -131,7 +134,8 @@ unsafe extern "C-unwind" fn before_session_changes(new: *const c_char, _extra: *
     if new.is_some() {
         super::log::conceal();
     }
-    if new != session() {
+    let new = new.map(|token| token.parse().ok());
+    if TOKEN.replace(new) != new {
         reset_session_plans();
         PLANS_DEPEND_ON_SESSION.set(false);
     }

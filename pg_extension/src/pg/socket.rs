@@ -13,6 +13,9 @@ use super::transaction::check_for_interrupts;
 /// How long to wait before trying again on a listener whose queue is full.
 const BACKLOG_PAUSE_MS: i64 = 10;
 
+/// How long to wait without looking at the latch.
+const BRIEF_WAIT_MS: i32 = 2;
+
 pub struct Socket(socket2::Socket);
 
 impl Socket {
@@ -43,10 +46,22 @@ impl Socket {
     fn when_ready<T>(&self, event: u32, mut io: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         loop {
             match io() {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => self.wait(event, -1),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                 outcome => return outcome,
-            };
+            }
+            if !self.is_ready_soon(event) {
+                self.wait(event, -1);
+            }
         }
+    }
+
+    /// Waiting on the latch takes five system calls to set up, and most answers come at once.
+    fn is_ready_soon(&self, event: u32) -> bool {
+        let events = if event == pg_sys::WL_SOCKET_READABLE { libc::POLLIN } else { libc::POLLOUT };
+        let mut socket = libc::pollfd { fd: self.0.as_raw_fd(), events, revents: 0 };
+        check_for_interrupts();
+        // SAFETY: it is given one descriptor.
+        unsafe { libc::poll(&mut socket, 1, BRIEF_WAIT_MS) > 0 }
     }
 
     /// Returns whether `event` has happened.

@@ -5,7 +5,7 @@ use bsse_tests::{Options, tap::Tap};
 const ROWS: usize = 600;
 
 #[test]
-fn round_trips_grow_with_values_and_not_with_comparisons() {
+fn round_trips_grow_with_keys_and_not_with_values() {
     let cluster = Options::for_tests().tcp().start();
     let tap = Tap::install(&cluster);
     let mut sql = cluster.database().logged_in("acme");
@@ -19,16 +19,12 @@ fn round_trips_grow_with_values_and_not_with_comparisons() {
         tap.take().iter().filter(|turn| turn.to_worker).count()
     };
     let sort = "SELECT 1 FROM t ORDER BY v";
-    assert_eq!(round_trips(sort), 1, "the backend opens its own session's values");
-
     round_trips(&bsse_tests::Session::login_sql("acme"));
-    assert_eq!(round_trips(sort), 1 + ROWS);
-    assert_eq!(
-        round_trips("SELECT 1 FROM t WHERE v BETWEEN 1 AND 999 AND v NOT IN (1, 2, 3)"),
-        1 + ROWS
-    );
+    assert_eq!(round_trips(sort), 1 + 1, "the backend borrows the key of the earlier login");
+    assert_eq!(round_trips(sort), 1);
+    assert_eq!(round_trips("SELECT v FROM t WHERE v BETWEEN 1 AND 999 AND v NOT IN (1, 2, 3)"), 1);
     assert_eq!(round_trips("SELECT 1 FROM t WHERE bsse_readable(v)"), 1);
     assert_eq!(round_trips("EXPLAIN SELECT 1 FROM t WHERE v = 1 OR v > 2"), 0);
     assert!(round_trips("SELECT sum(v), avg(v) FROM t") <= 3 + ROWS / 200);
-    assert!(round_trips(&format!("SET work_mem = '64kB'; {sort}")) <= 1 + 2 * ROWS);
+    assert_eq!(round_trips(&format!("SET work_mem = '64kB'; {sort}")), 1);
 }

@@ -1,0 +1,1 @@
+SELECT count(*) FROM ledger WHERE amount < 500;
