@@ -223,7 +223,7 @@ impl Session {
     }
 
     fn presentation(self) -> Presentation {
-        invalidation::reset_plans_with(Table::named("bsse.keyrings"));
+        invalidation::watch(Table::named("bsse.keyrings"));
         let record = keyring::record(self.keyring()).ok_or_else(Failure::session_ended).or_raise();
         RECORD.set(record.clone());
         Presentation { token: self.0, role: transaction::session_role(), record: record.into() }

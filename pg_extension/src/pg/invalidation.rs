@@ -9,7 +9,7 @@ use super::{relation::Table, settings};
 
 thread_local! {
     static RECEIVED: Cell<u64> = const { Cell::new(0) };
-    /// The table whose announcements outdate cached plans.
+    /// The table whose announcements count.
     static WATCHED: Cell<pg_sys::Oid> = const { Cell::new(pg_sys::InvalidOid) };
     static WAS_ANNOUNCED: Cell<bool> = const { Cell::new(false) };
 }
@@ -19,7 +19,7 @@ pub fn announce(table: Table) {
     unsafe { pg_sys::CacheInvalidateRelcacheByRelid(table.0) };
 }
 
-/// Grows with each announcement, and with other changes to any table's definition.
+/// Grows with each announcement of the table that is [watched](watch), and now and then besides.
 pub fn received() -> u64 {
     // SAFETY: it does what any lock on a table does, and nothing if no message waits.
     unsafe { pg_sys::AcceptInvalidationMessages() };
@@ -31,9 +31,9 @@ pub fn assume() {
     RECEIVED.set(RECEIVED.get().wrapping_add(1));
 }
 
-/// Has plans with sealed literals parsed again whenever `table` is announced. A rollback repeats
-/// its transaction's announcements, to that backend alone.
-pub fn reset_plans_with(table: Table) {
+/// Counts the announcements of `table`, and has plans with sealed literals parsed again after each.
+/// A rollback repeats its transaction's announcements, to that backend alone.
+pub fn watch(table: Table) {
     WATCHED.set(table.0);
 }
 
@@ -51,9 +51,9 @@ pub(super) fn install() {
 
 #[pg_guard]
 extern "C-unwind" fn count(_extra: pg_sys::Datum, table: pg_sys::Oid) {
-    assume();
     // No OID stands for all tables.
     if [WATCHED.get(), pg_sys::InvalidOid].contains(&table) {
+        assume();
         WAS_ANNOUNCED.set(true);
         settings::reset_session_plans();
     }

@@ -19,7 +19,7 @@ fn a_scan_costs_a_round_trip_for_each_key_and_not_for_each_value() {
     sql.run(NOTES);
     sql.login("acme");
     // The tags are under their column's key, the sizes under a login's. The session is confirmed
-    // once, and again whenever autovacuum has been at a table.
+    // once, and again if PostgreSQL resets its caches.
     let scan = "SELECT * FROM note WHERE size > 9 ORDER BY tag, size";
     assert!((3..20).contains(&round_trips(&mut sql, scan)));
 }
