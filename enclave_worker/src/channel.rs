@@ -95,7 +95,9 @@ fn first_call(
     if envelope.number != 1 {
         return Err(Failure::unexpected_message());
     }
-    let (outcome, record) = match keys.open_call(envelope)? {
+    let call = keys.open_call(envelope)?;
+    check_address(&envelope.to, &call)?;
+    let (outcome, record) = match call {
         Call::CreateKeyring(owner) => amended(worker.gate()?.create(&owner, Channel::Sealed)?),
         Call::Login { credentials, seen } => {
             let member = worker.gate()?.log_in(carrier.record, &credentials, Channel::Sealed)?;
@@ -147,6 +149,7 @@ fn later_call(
     let context = Context { keyring: session.keyring(worker.key.get()?, record)?, session };
     let sealed = context.sealed().ok_or_else(Failure::unexpected_message)?;
     let call = sealed.accept(envelope)?;
+    check_address(&envelope.to, &call)?;
     seen.iter().try_for_each(|seen| context.keyring.require_at_least(*seen))?;
     let (mut outcome, record) = match call {
         Call::Authorize(command) => {
@@ -165,11 +168,22 @@ fn later_call(
         _ => return Err(Failure::unexpected_message()),
     };
     if let (Outcome::Amended { grant, .. }, Some((_, record))) = (&mut outcome, &record) {
-        // A member who has revoked themselves gets none.
-        let next = Keyring::open_record(worker.key.get()?, record, context.session.identity());
-        *grant = next.ok().and_then(|next| context.session.grant(&next));
+        let next = Keyring::open_record(worker.key.get()?, record, context.session.identity())?;
+        *grant = context.session.grant(&next);
     }
     Ok(Reply::Relayed { message: sealed.answer(envelope, &outcome), record })
+}
+
+/// The backend locks a keyring's row on the address alone, and a call that succeeds keeps the lock.
+/// Under any call that changes nothing, a stranger could so hold up a revocation.
+fn check_address(to: &Address, call: &Call) -> Result<(), Failure> {
+    let is_locked = matches!(to, Address::Recovery { .. } | Address::Amendment { .. });
+    let needs_lock = match call {
+        Call::Recover { .. } | Call::Amend(_) | Call::CreateDeviceKey(_) => true,
+        Call::Authorize(command) => command.amends(),
+        _ => false,
+    };
+    if is_locked == needs_lock { Ok(()) } else { Err(Failure::unexpected_message()) }
 }
 
 /// Keeps `command` for the operation that it allows. Returns the keyring's next version, if any.

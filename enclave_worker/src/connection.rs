@@ -126,7 +126,7 @@ fn operate(
             column::change(worker, context, column, change)
         }
         Operation::Reseal(values) => column::reseal(context, &values),
-        Operation::Renew(values) => epoch::renew(&context.keyring, &values),
+        Operation::Renew(values) => epoch::renew(context, &values),
         Operation::Epochs => Ok(Reply::Epochs(context.keyring.epoch_ids())),
         Operation::Tag { column, probe } => column::tag(context, column, &probe),
         Operation::Device(operation) => device::operate(worker, context, operation),

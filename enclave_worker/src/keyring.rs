@@ -155,6 +155,12 @@ impl Keyring {
         self.epochs.iter().rev().find(|epoch| epoch.0 == id).map(|epoch| &epoch.1)
     }
 
+    /// Whether the keyring has both epochs, and `earlier` began first.
+    pub fn precedes(&self, earlier: EpochId, later: EpochId) -> bool {
+        let mut ids = self.epochs.iter().rev().map(|epoch| epoch.0);
+        earlier != later && ids.any(|id| id == later) && ids.any(|id| id == earlier)
+    }
+
     /// The key that seals new values of `scope`, and its epoch.
     pub fn sealing_key(&self, scope: &Scope) -> (EpochId, Key) {
         let (id, epoch) = self.newest_epoch();

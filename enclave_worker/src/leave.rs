@@ -27,7 +27,7 @@ pub enum Standing {
     Reading,
     /// A probe or query of this session.
     Probe(Intent),
-    /// One of another session.
+    /// One that this session's client did not seal.
     Expired,
     /// A result.
     Computed,
@@ -44,7 +44,7 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
         Operation::Amend(_) => Err(no_command("change the keyring's members or keys")),
         // It asks `drop_command`.
         Operation::DropKeyring => Ok(()),
-        // Epochs' ids are in every header, and a renewed value has the standing that it had.
+        // Epochs' ids are in every header, and a renewed value is fit for no more than before.
         Operation::Epochs | Operation::Renew(_) => Ok(()),
         Operation::Open(_) => Err(refusal("a sealed session shows the server no plaintext")),
         Operation::Compare(test, pair) => compare(context, *test, pair),
@@ -184,7 +184,9 @@ impl Standing {
                 Self::Stored(label, Reveal::Nothing)
             }
             Scope::Sealed { intent: Intent::Computed, .. } => Self::Computed,
-            Scope::Sealed { salt, intent } if salt == context.session.salt() => Self::Probe(intent),
+            Scope::Sealed { salt, intent } if context.is_clients(salt, value.epoch) => {
+                Self::Probe(intent)
+            }
             Scope::Sealed { .. } => Self::Expired,
         }
     }

@@ -49,6 +49,8 @@ pub struct Session {
     /// The PostgreSQL role that logged in.
     role: String,
     salt: Id,
+    /// Of no keyring, so that whoever once held the root key cannot derive it.
+    secret: Key,
     /// `None` in a direct session, whose client is the backend.
     sealed: Option<Sealed>,
     /// Zero for no limit.
@@ -152,6 +154,7 @@ impl Session {
             identity,
             role,
             salt: random(),
+            secret: Key::random(),
             sealed: None,
             idle_limit,
             last_used: Mutex::new(Instant::now()),
@@ -172,10 +175,6 @@ impl Session {
         let version = keyring.version();
         let sealed = self.sealed.as_ref().filter(|sealed| sealed.since.epoch != version.epoch)?;
         Some(Grant { version, key: self.client_key(keyring).1 }.seal(&sealed.keys).into())
-    }
-
-    pub fn salt(&self) -> Id {
-        self.salt
     }
 
     pub fn identity(&self) -> &Identity {
@@ -238,7 +237,14 @@ impl Context {
 
     /// A key that lasts as long as the session, whatever the epoch, and that its client lacks.
     pub fn session_key(&self, purpose: Purpose) -> Key {
-        self.keyring.lasting_key(purpose, &self.session.salt)
+        self.session.secret.derive(purpose, &[])
+    }
+
+    /// Whether the session's client can have had the key of this salt and epoch. It had none from
+    /// before its login, but a former owner can derive those.
+    pub fn is_clients(&self, salt: Id, epoch: EpochId) -> bool {
+        salt == self.session.salt
+            && self.sealed().is_none_or(|sealed| !self.keyring.precedes(epoch, sealed.since.epoch))
     }
 
     /// Like [`Context::sealer`], for results whose length below `len` must not show.

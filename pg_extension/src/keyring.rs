@@ -60,6 +60,7 @@ pub fn insert(id: Id, name: &str, record: &[u8]) {
                 .hint("Log in to it with bsse_login(), or choose another name."),
         );
     }
+    transaction::commit_durably();
 }
 
 /// Has the worker make the next record of the session's keyring, and stores it.
@@ -83,10 +84,12 @@ pub fn lock_named(name: &str) -> Option<(Id, Vec<u8>)> {
     spi::execute_returning(sql, &[&name], |row| (*row.get::<Uuid>(0).as_bytes(), row.get(1))).pop()
 }
 
-/// Replaces the record of a keyring that this transaction has locked.
+/// Replaces the record of a keyring that this transaction has locked. Clients pin it and users
+/// keep its recovery key, so no crash may take it back.
 pub fn store(keyring: Id, record: &[u8]) {
     let sql = "UPDATE bsse.keyrings SET record = $2 WHERE id = $1";
     spi::execute(sql, &[&Uuid::from_bytes(keyring), &record]);
+    transaction::commit_durably();
     epoch::note_change();
     transaction::end_generation();
 }

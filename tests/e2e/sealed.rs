@@ -5,6 +5,7 @@ mod forks;
 mod grouping;
 mod mock;
 mod oracle;
+mod outsiders;
 mod secrecy;
 mod statements;
 mod tls;

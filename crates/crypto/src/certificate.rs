@@ -32,10 +32,13 @@ pub struct Holder {
 impl Authority {
     /// `None` unless the text holds one certificate, and that is an authority's.
     pub fn from_pem(pem: &[u8]) -> Option<Self> {
+        // OpenSSL would ask the process's terminal for the pass phrase of an encrypted block.
+        if holds(pem, b"Proc-Type:") {
+            return None;
+        }
         let [certificate] = X509::stack_from_pem(pem).ok()?.try_into().ok()?;
         // The bindings have no other way to the basic constraints. `admit` checks them properly.
-        let text = certificate.to_text().ok()?;
-        text.windows(7).any(|words| words == b"CA:TRUE").then_some(Self(certificate))
+        holds(&certificate.to_text().ok()?, b"CA:TRUE").then_some(Self(certificate))
     }
 
     /// Undoes [`Authority::to_der`].
@@ -107,6 +110,10 @@ impl Holder {
         };
         signer.ok()?.sign_oneshot_to_vec(message).ok()
     }
+}
+
+fn holds(text: &[u8], words: &[u8]) -> bool {
+    text.windows(words.len()).any(|window| window == words)
 }
 
 fn signed(by: &X509Ref, message: &[u8], signature: &[u8]) -> Result<bool, ErrorStack> {

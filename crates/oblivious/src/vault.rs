@@ -1,5 +1,6 @@
 //! One request to an oblivious vault, from its head to the next.
 
+use bsse_crypto::sha256;
 use bsse_search::history::Mark;
 use bsse_search::{Engine, Id, MergeMode, Sealer};
 use bsse_vault::{Answer, Head, MAX_TOP, Reply, Request, damaged};
@@ -110,7 +111,7 @@ impl Vault<'_> {
         request: Result<Request>,
         accesses: usize,
     ) -> Result<Result<Reply>> {
-        let (engine, limits, mark) = (self.engine, Limits::of(head)?, head.mark());
+        let (engine, limits, mark) = (self.engine, Limits::of(head)?, self.held_as(head));
         let geometry = Geometry::new(limits.capacity, limits.document_size);
         let mut nodes = Nodes::new(geometry, self.sealer, store);
         let mut roots = decode(&head.state)?;
@@ -146,8 +147,15 @@ impl Vault<'_> {
             head.definition = definition;
         }
         head.advance(store, self.sealer)?;
-        resident.successor = Some(Successor { mark: head.mark(), changes, stash });
+        resident.successor = Some(Successor { mark: self.held_as(head), changes, stash });
         Ok(outcome)
+    }
+
+    /// What a resident knows this state by. A mark alone is no secret: whoever has an old key could
+    /// seal a head with it, and search what that key does not open.
+    fn held_as(&self, head: &Head) -> Mark {
+        let Mark { number, leaf } = head.mark();
+        Mark { number, leaf: sha256(&[&leaf, &self.sealer.reach()]) }
     }
 }
 

@@ -132,12 +132,14 @@ pub(crate) type Hash = u128;
 pub(crate) struct WordOrder {
     prf: Prf,
     stems: bool,
+    reach: Id,
 }
 
 impl WordOrder {
     pub fn new(index: &Index) -> Self {
         let key = index.secret.derive(Purpose::WordOrder, &[]);
-        Self { prf: Prf::new(&key), stems: index.layout.analyzer.stems() }
+        let (stems, reach) = (index.layout.analyzer.stems(), index.sealer.reach());
+        Self { prf: Prf::new(&key), stems, reach }
     }
 
     /// The hash of an unstemmed word.
@@ -151,8 +153,9 @@ impl WordOrder {
         Hash::from_be_bytes(truncate(self.prf.eval(&[kind, stem.as_bytes()])))
     }
 
-    /// Keeps this index's cached records from every other index, whatever ids the server names.
+    /// Keeps this index's cached records from every other index, whatever ids the server names, and
+    /// from a sealer that could not open them.
     pub fn namespace(&self) -> Id {
-        truncate(self.prf.eval(&[b"n"]))
+        truncate(self.prf.eval(&[b"n", &self.reach]))
     }
 }

@@ -14,6 +14,12 @@ pub trait Sealer {
 
     /// The plaintext, if `sealed` is what [`Sealer::seal`] gave for this context and index.
     fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>>;
+
+    /// Tells apart sealers of one index that do not open the same records, so that the cache gives
+    /// neither what only the other could open. The default is for an index with one key.
+    fn reach(&self) -> Id {
+        Id::default()
+    }
 }
 
 /// A manifest or a pending batch, for the server to store.

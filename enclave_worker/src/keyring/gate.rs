@@ -120,7 +120,8 @@ fn check_channel(record: &Record, channel: Channel) -> Result<(), Failure> {
     }
     let message = "the keyring was created sealed, and refuses direct logins";
     Err(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(
-        "Log in through bsse proxy or the client library. The server has now seen that password.",
+        "Use bsse proxy or the client library. The server has now seen that password or recovery \
+         key: replace it.",
     ))
 }
 

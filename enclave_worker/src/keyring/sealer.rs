@@ -31,4 +31,9 @@ impl Sealer for Records<'_> {
         let mut plain = self.key(self.keyring.epoch(*id)?).open(context, sealed).ok()?;
         Some(std::mem::take(&mut plain))
     }
+
+    /// The newest epoch decides which others a record has.
+    fn reach(&self) -> Id {
+        self.keyring.newest_epoch().1.fingerprint()
+    }
 }

@@ -88,6 +88,12 @@ pub fn may_commit() -> bool {
     unsafe { pg_sys::SPI_inside_nonatomic_context() && !pg_sys::IsSubTransaction() }
 }
 
+/// Has this transaction's commit reach the disk before it is reported, whatever `synchronous_commit` says.
+pub fn commit_durably() {
+    // SAFETY: it sets a flag, which the end of the transaction clears.
+    unsafe { pg_sys::ForceSyncCommit() };
+}
+
 pub fn check_for_interrupts() {
     pg_sys::check_for_interrupts!();
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bsse_crypto::Key;
 use bsse_oracle::{Generator, Oracle, check_ranking};
-use bsse_search::{Engine, Order, Scoring};
+use bsse_search::{Engine, Id, Order, Scoring, Sealer};
 use bsse_vault::{Answer, Definition, Document, Head};
 use bsse_wire::vault::{Profile, VaultShape};
 use bsse_wire::{Code, Failure};
@@ -252,6 +252,35 @@ fn a_changed_missing_swapped_or_old_row_gives_an_error_or_the_right_answer() {
             }
         }
     }
+}
+
+#[test]
+fn a_sealer_of_another_reach_gets_nothing_from_memory() {
+    struct Other<'a>(&'a OneKey);
+
+    impl Sealer for Other<'_> {
+        fn seal(&self, context: &[u8], plain: &[u8]) -> Vec<u8> {
+            self.0.seal(context, plain)
+        }
+
+        fn open(&self, context: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+            self.0.open(context, sealed)
+        }
+
+        fn reach(&self) -> Id {
+            [1; 16]
+        }
+    }
+
+    let mut bench = Bench::new(128, 128);
+    bench.put([json!({"id": "a", "body": "amber"})]).unwrap();
+    assert!(bench.count() == 1 && bench.was_warm());
+    bench.server.seen.clear();
+    let mut head = bench.head();
+    let Bench { engine, residents, key, server, .. } = &mut bench;
+    let vault = Vault { engine, residents, id: key.0.fingerprint(), sealer: &Other(key) };
+    vault.answer(server, &mut head, r#"{"op": "find", "query": "*"}"#, Ok(())).unwrap();
+    assert!(!bench.was_warm());
 }
 
 #[test]
