@@ -22,6 +22,7 @@ mod replication;
 mod rewriting;
 mod rotation;
 mod sandbox;
+mod scaling;
 mod sealed;
 mod tenants;
 mod value_semantics;

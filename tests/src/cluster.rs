@@ -59,6 +59,13 @@ impl Options {
         self
     }
 
+    /// Starts from a base backup of `primary`, and follows it. The worker has the same key. With a
+    /// `recovery_target` setting, it recovers to that point instead.
+    pub fn standby_of(mut self, primary: &Cluster) -> Self {
+        self.settings.extend(["--standby-of".into(), primary.dir.display().to_string()]);
+        self
+    }
+
     /// Starts the cluster, or panics.
     pub fn start(self) -> Cluster {
         self.try_start().expect("the sandbox starts")
@@ -191,6 +198,20 @@ impl Cluster {
     pub fn crash_server(&self) {
         let lock_file = self.read("server/data/postmaster.pid");
         end(lock_file.lines().next().unwrap_or_default(), "QUIT");
+    }
+
+    /// Waits until this standby shows all that `primary` has committed.
+    pub fn catch_up_with(&self, primary: &Cluster) {
+        let end = Database::new(primary, "postgres").connect().value("SELECT pg_current_wal_lsn()");
+        let mut sql = Database::new(self, "postgres").connect();
+        let has_replayed = format!("SELECT pg_last_wal_replay_lsn() >= '{end}'");
+        eventually("the standby has caught up", || sql.value(&has_replayed) == "t");
+    }
+
+    /// Makes this standby a primary.
+    pub fn promote(&self) {
+        let mut sql = Database::new(self, "postgres").connect();
+        assert_eq!(sql.value("SELECT pg_promote(wait_seconds => 120)"), "t");
     }
 
     /// Kills the worker. [`up`](Self::up) starts another.

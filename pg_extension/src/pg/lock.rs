@@ -29,6 +29,9 @@ impl Lock {
     pub const TICKETS: u16 = 0x3560;
 
     pub fn acquire(self) {
+        if !matches!(self, Self::Table(_, Mode::AccessShare)) {
+            super::transaction::require_primary();
+        }
         self.take(true);
     }
 

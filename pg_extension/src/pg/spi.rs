@@ -8,7 +8,10 @@ use std::{cell::RefCell, collections::HashMap, marker::PhantomData, ptr::null_mu
 
 use pgrx::{FromDatum, IntoDatum, pg_sys};
 
-use super::{c_string, scope, transaction::Snapshot};
+use super::{
+    c_string, scope,
+    transaction::{self, Snapshot},
+};
 
 /// Our own statements name few rows of tables that grow and shrink fast, so they must use an index
 /// whatever the statistics said when they were planned. Unlike a bitmap scan, a plain index scan
@@ -70,6 +73,7 @@ pub fn execute_returning<T: 'static>(
     params: &[&dyn Param],
     each: impl FnMut(Row) -> T,
 ) -> Vec<T> {
+    transaction::require_primary();
     own(|| run(Plan::Kept, None, sql, params, each))
 }
 

@@ -82,6 +82,16 @@ pub fn require_read_committed(what: &str) {
     }
 }
 
+/// Refuses what writes. PostgreSQL would too, but would name a statement that the user never sent.
+pub fn require_primary() {
+    // SAFETY: it reads shared state.
+    if unsafe { pg_sys::RecoveryInProgress() } {
+        let hint = "Send it to the primary. Checkpoints and reads of an oblivious vault write too.";
+        let message = "this bsse operation writes, so it cannot run on a standby";
+        raise(Failure::new(Code::new("25006"), message).hint(hint));
+    }
+}
+
 /// Whether the procedure that is calling may commit, as it may not inside a transaction block.
 pub fn may_commit() -> bool {
     // SAFETY: these read process state.
