@@ -11,7 +11,7 @@ use bsse_vault::{Answer, Definition, Head, Request, Standard, Store};
 use bsse_wire::{
     Access, Checkpoint, Failure, Reply,
     value::{Content, Value, damaged},
-    vault::{Outcome, Profile, VaultShape},
+    vault::{Outcome, Profile, Question, VaultShape},
 };
 
 pub use self::register::Register;
@@ -74,7 +74,7 @@ pub fn ask(
     let request = context.keyring.open(&Value::parse_as(request, content)?)?;
     let json = request.strip_prefix(&[JSONB_VERSION]).and_then(|json| str::from_utf8(json).ok());
     let vault = Vault { keyring: &context.keyring, entry: context.keyring.vaults().find(name)? };
-    let (answer, _) = vault.answer(worker, peer, json.ok_or_else(damaged)?, None, false)?;
+    let (answer, _) = vault.answer(worker, peer, json.ok_or_else(damaged)?, &[], false)?;
     let reply = Zeroizing::new([&[JSONB_VERSION], answer.outcome?.as_bytes()].concat());
     Ok(Reply::Value(context.padding_sealer(content, 1 + answer.room)(&reply)?.into()))
 }
@@ -92,11 +92,15 @@ pub fn call(
     let register = context.keyring.vaults();
     let seen = register.still_binding(name, call.seen)?;
     let vault = Vault { keyring: &context.keyring, entry: register.find(name)? };
-    let (outcome, room) = if call.profile == Some(vault.entry.profile) {
-        let (answer, now) = vault.answer(worker, peer, &call.json, seen, true)?;
-        (Outcome::Answered(answer.outcome, now), answer.room)
-    } else {
-        (Outcome::Profile(vault.entry.profile), 0)
+    let (outcome, room) = match call.question {
+        Question::Request { profile, json } if profile == vault.entry.profile => {
+            let (answer, now) = vault.answer(worker, peer, &json, &seen, true)?;
+            (Outcome::Answered(answer.outcome, now), answer.room)
+        }
+        Question::Request { .. } | Question::Profile => (Outcome::Profile(vault.entry.profile), 0),
+        Question::IsNew(shape) => {
+            (Outcome::Answered(Ok(String::new()), vault.require_new(peer, &shape, &seen)?), 0)
+        }
     };
     Ok(Reply::Value(keys.seal_outcome(name, number, &outcome, room).into()))
 }
@@ -108,7 +112,7 @@ impl Vault<'_> {
         worker: &Worker,
         peer: &mut Peer,
         json: &str,
-        seen: Option<Checkpoint>,
+        seen: &[Mark],
         is_sealed: bool,
     ) -> Result<(Answer, Checkpoint), Failure> {
         let secret = self.keyring.lasting_key(Purpose::Vault, &self.entry.id);
@@ -140,22 +144,34 @@ impl Vault<'_> {
                 (vault.answer(store, &mut head, json, writing)?, head)
             }
         };
-        let Mark { number, leaf } = head.mark();
-        Ok((answer, Checkpoint { subject: self.entry.id, number, leaf }))
+        Ok((answer, self.checkpoint(&head)))
     }
 
-    /// The head, if it descends from what the client has seen.
-    fn head(
+    /// The vault's first state. A server could report a creation and keep an older namesake.
+    fn require_new(
         &self,
-        store: &mut dyn Store,
-        lock: bool,
-        seen: Option<Checkpoint>,
-    ) -> Result<Head, Failure> {
-        let head = Head::load(store, &self.sealer(), lock)?;
-        let Some(Checkpoint { number, leaf, .. }) = seen else { return Ok(head) };
-        if head.descends_from(store, Mark { number, leaf })? {
-            return Ok(head);
+        peer: &mut Peer,
+        shape: &VaultShape,
+        seen: &[Mark],
+    ) -> Result<Checkpoint, Failure> {
+        let head = self.head(&mut PeerStore::new(peer, self.entry.id), false, seen)?;
+        if head.is_new(&Definition::new(shape)?) {
+            return Ok(self.checkpoint(&head));
         }
+        let name = &self.entry.name;
+        Err(Failure::corrupt(format!("vault \"{name}\" is not the one that was just created"))
+            .hint("The server has kept another under that name. Do not trust it."))
+    }
+
+    fn checkpoint(&self, head: &Head) -> Checkpoint {
+        let Mark { number, leaf } = head.mark();
+        Checkpoint { subject: self.entry.id, number, leaf }
+    }
+
+    /// The head, if it descends from all that the client has seen.
+    fn head(&self, store: &mut dyn Store, lock: bool, seen: &[Mark]) -> Result<Head, Failure> {
+        let head = Head::load(store, &self.sealer(), lock)?;
+        let Some(Mark { number, .. }) = head.stranger(store, seen)? else { return Ok(head) };
         let name = &self.entry.name;
         let fault = match head.mark().number < number {
             true => "is older than",

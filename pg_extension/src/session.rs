@@ -187,6 +187,11 @@ impl Session {
         epochs
     }
 
+    /// Whether the keyring has changed since its record was last presented.
+    pub fn is_behind(self) -> bool {
+        keyring::record(self.keyring()) != Some(RECORD.with_borrow(Clone::clone))
+    }
+
     /// Wipes this backend's copies of the session's keys.
     pub fn forget() {
         CLIENT.set(None);
@@ -218,8 +223,7 @@ impl Session {
     /// rows under a new epoch can be seen a moment before the message that announces it.
     fn has_presented_too_early(self, failure: &Failure) -> bool {
         failure.code == Code::INVALID_AUTHORIZATION
-            || failure.code == Code::DATA_CORRUPTED
-                && keyring::record(self.keyring()) != Some(RECORD.with_borrow(Clone::clone))
+            || failure.code == Code::DATA_CORRUPTED && self.is_behind()
     }
 
     fn presentation(self) -> Presentation {

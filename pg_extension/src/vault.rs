@@ -82,11 +82,15 @@ fn exchange(name: &str, operation: Operation) -> Vec<u8> {
     match session.exchange(operation, |need| storage.meet(need)) {
         Ok(Reply::Value(reply)) => reply.into_vec(),
         Ok(_) => unexpected(),
-        // The keyring's record and the client's checkpoint can both be newer than an old snapshot.
-        Err(failure) if failure.code == Code::DATA_CORRUPTED && storage.is_behind() => raise(
-            Failure::new(Code::SERIALIZATION_FAILURE, "the vault has changed since the snapshot")
-                .hint("Retry the transaction."),
-        ),
+        // The keyring's record and the client's checkpoint can both be newer than an old snapshot. And
+        // while a writer waits its turn, the vault can be dropped, or move to an epoch that is new to it.
+        Err(failure)
+            if failure.code == Code::DATA_CORRUPTED
+                && (storage.is_behind() || session.is_behind()) =>
+        {
+            let message = "could not serialize access due to a concurrent change to the vault";
+            raise(Failure::new(Code::SERIALIZATION_FAILURE, message).hint("Retry the transaction."))
+        }
         Err(failure) => raise(failure),
     }
 }

@@ -5,8 +5,10 @@ mod trace;
 
 use std::thread;
 
+use bsse_client::{Code, Profile, Vault, VaultShape};
 use bsse_tests::manual::Page;
-use bsse_tests::{Cluster, Session, literal};
+use bsse_tests::sealed::Login;
+use bsse_tests::{Cluster, MEMBER, PASSWORD, Session, literal, succeed};
 use serde_json::{Value, json};
 
 fn create(sql: &mut Session, capacity: u32) {
@@ -78,6 +80,25 @@ fn the_proxy_commits_a_refused_request_and_tells_only_its_client() {
     sql.fails(&format!("CREATE TABLE early (); {}", statement(&get("a"))), "25001");
     sql.fails("TABLE early", "42P01");
     assert_eq!(accesses(), before);
+}
+
+#[test]
+fn batches_are_cut_and_limited_by_their_padded_size() {
+    let database = bsse_tests::database();
+    let Login { sql, session } = &mut Login::create(&database, "acme");
+    let profile = Profile::Oblivious { capacity: 1, document_size: 4096, top: 1 };
+    let shape = VaultShape { profile, ..VaultShape::new(&["body"], &[]) };
+    let vault = Vault::create(session, sql, "notes", &shape).unwrap();
+    let too_many = vault.put(sql, &vec![json!({"id": 1}); 70_000]);
+    assert_eq!(too_many.unwrap_err().code, Code::PROGRAM_LIMIT_EXCEEDED);
+
+    // They are 19 kB, and 8.6 MB as the server sees them.
+    let file = database.cluster().dir().join(format!("{}.jsonl", database.name()));
+    std::fs::write(&file, "{\"id\":1}\n".repeat(2100)).unwrap();
+    let mut bsse = database.command("bsse");
+    bsse.args(["--keyring", "acme", "--member", MEMBER, "vault", "put", "notes"]).arg(file);
+    succeed(bsse.env("BSSE_PASSWORD", PASSWORD));
+    assert_eq!(sql.number("SELECT max(number) FROM bsse.vault_history"), 2);
 }
 
 #[test]

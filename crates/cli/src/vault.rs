@@ -180,6 +180,12 @@ fn put(
     paths: &[PathBuf],
     field: &str,
 ) -> Result<(usize, usize)> {
+    // An oblivious vault's server sees how many documents a batch has, so their sizes must not decide.
+    let profile = vault.profile(sql)?;
+    let size = |document: &RawValue| match profile {
+        Profile::Standard => document.get().len(),
+        Profile::Oblivious { document_size, .. } => document_size as usize + 16,
+    };
     let (mut batch, mut bytes, mut stored) = (Vec::new(), 0, 0);
     let mut send = |batch: &mut Vec<Box<RawValue>>| -> Result<()> {
         vault.put(sql, batch)?;
@@ -187,10 +193,10 @@ fn put(
         Ok(())
     };
     let skipped = input::read(paths, field, &mut |document| {
-        if bytes + document.get().len() > REQUEST_BYTES && std::mem::take(&mut bytes) > 0 {
+        if bytes + size(&document) > REQUEST_BYTES && std::mem::take(&mut bytes) > 0 {
             send(&mut batch)?;
         }
-        bytes += document.get().len();
+        bytes += size(&document);
         batch.push(document);
         Ok(())
     });

@@ -2,7 +2,8 @@
 
 mod visit;
 
-use postgres::{Client, GenericClient, types::Type};
+use postgres::types::{ToSql, Type};
+use postgres::{Client, GenericClient};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -68,7 +69,7 @@ impl<'a> Vault<'a> {
         Self { session, name }
     }
 
-    /// Creates a vault.
+    /// Creates a vault, and keeps its first checkpoint.
     pub fn create(
         session: &'a Session,
         sql: &mut Client,
@@ -82,20 +83,32 @@ impl<'a> Vault<'a> {
             }
         };
         session.authorize(sql, Command::CreateVault { name: name.into(), shape: shape.clone() })?;
-        let arguments = [
-            (&name as _, Type::TEXT),
-            (&shape.words as _, Type::TEXT_ARRAY),
-            (&shape.filters as _, Type::TEXT_ARRAY),
-            (&shape.profile.name() as _, Type::TEXT),
-            (&limits[0] as _, Type::INT4),
-            (&limits[1] as _, Type::INT4),
-            (&limits[2] as _, Type::INT4),
-            (&shape.language as _, Type::TEXT),
-            (&shape.unaccent as _, Type::BOOL),
-        ];
-        let statement = "SELECT FROM bsse_create_vault($1, $2, $3, $4, $5, $6, $7, $8, $9)";
-        sql.query_typed(statement, &arguments).map_err(server_error)?;
-        Ok(Self { session, name })
+        let mut relay = |message: &[u8]| {
+            let statement = "SELECT bsse.call_vault($1, $10, true) \
+                             FROM bsse_create_vault($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+            let arguments = [
+                (&name as _, Type::TEXT),
+                (&shape.words as _, Type::TEXT_ARRAY),
+                (&shape.filters as _, Type::TEXT_ARRAY),
+                (&shape.profile.name() as _, Type::TEXT),
+                (&limits[0] as _, Type::INT4),
+                (&limits[1] as _, Type::INT4),
+                (&limits[2] as _, Type::INT4),
+                (&shape.language as _, Type::TEXT),
+                (&shape.unaccent as _, Type::BOOL),
+                (&message as _, Type::BYTEA),
+            ];
+            reply(sql, statement, &arguments)
+        };
+        let mut visit = Visit::new(session, name)?;
+        visit.require_new(session, &mut relay, shape)?;
+        visit.keep().map(|()| Self { session, name })
+    }
+
+    /// How much the vault hides, and its limits.
+    pub fn profile(&self, sql: &mut Client) -> Result<Profile, Error> {
+        let mut relay = |message: &[u8]| self.carry(sql, message, false);
+        Visit::new(self.session, self.name)?.profile(self.session, &mut relay)
     }
 
     /// Destroys the vault and its documents.
@@ -172,16 +185,21 @@ impl<'a> Vault<'a> {
         json: &str,
         alone: bool,
     ) -> Result<Result<String, Error>, Error> {
-        let mut relay = |message: &[u8]| {
-            let arguments = [
-                (&self.name as _, Type::TEXT),
-                (&message as _, Type::BYTEA),
-                (&alone as _, Type::BOOL),
-            ];
-            let rows = sql.query_typed(VAULT_SQL, &arguments).map_err(server_error)?;
-            rows.first().ok_or_else(Error::unexpected_message)?.try_get(0).map_err(server_error)
-        };
-        visit.request(self.session, &mut relay, json)
+        visit.request(self.session, &mut |message: &[u8]| self.carry(sql, message, alone), json)
+    }
+
+    fn carry(
+        &self,
+        sql: &mut impl GenericClient,
+        message: &[u8],
+        alone: bool,
+    ) -> Result<Vec<u8>, Error> {
+        let arguments = [
+            (&self.name as _, Type::TEXT),
+            (&message as _, Type::BYTEA),
+            (&alone as _, Type::BOOL),
+        ];
+        reply(sql, VAULT_SQL, &arguments)
     }
 }
 
@@ -198,6 +216,16 @@ impl VaultTransaction<'_> {
         self.sql.commit().map_err(server_error)?;
         self.visit.keep()
     }
+}
+
+/// Runs a statement that returns the worker's reply to a call.
+fn reply(
+    sql: &mut impl GenericClient,
+    statement: &str,
+    arguments: &[(&(dyn ToSql + Sync), Type)],
+) -> Result<Vec<u8>, Error> {
+    let rows = sql.query_typed(statement, arguments).map_err(server_error)?;
+    rows.first().ok_or_else(Error::unexpected_message)?.try_get(0).map_err(server_error)
 }
 
 /// The parser's own message may quote a document.

@@ -100,6 +100,12 @@ impl Definition {
         Ok(Row { key: document.id.clone().into_bytes(), version, words, filters })
     }
 
+    /// Gives those types alone, for a caller that makes its rows in another order.
+    pub(crate) fn settle(&mut self, document: &Document) -> Result<(), Failure> {
+        let mut open = self.filters.iter_mut().filter(|filter| !filter.settled);
+        open.try_for_each(|filter| filter.sort_key(document).map(drop))
+    }
+
     /// The text of each words field.
     pub(crate) fn texts(&self, document: &Document) -> Result<Vec<Option<String>>, Failure> {
         self.words.iter().map(|name| document.text(name)).collect()

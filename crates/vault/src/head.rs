@@ -1,5 +1,7 @@
 //! The head: the one record of a vault that is ever replaced.
 
+use std::collections::BTreeSet;
+
 use bsse_crypto::Zeroizing;
 use bsse_search::Sealer;
 use bsse_search::history::{History, Mark};
@@ -45,11 +47,21 @@ impl Head {
         self.history.mark().expect("a head that was stored has a history")
     }
 
-    /// Whether `seen` is this state or one that it came from.
-    pub fn descends_from(&self, store: &mut dyn Store, seen: Mark) -> Result<bool, Failure> {
-        let numbers = self.history.entries_for(seen);
+    /// Whether the vault is as it was created, with this definition.
+    pub fn is_new(&self, definition: &Definition) -> bool {
+        self.mark().number == 0 && self.definition == *definition
+    }
+
+    /// One of `seen` that is neither this state nor one that it came from.
+    pub fn stranger(&self, store: &mut dyn Store, seen: &[Mark]) -> Result<Option<Mark>, Failure> {
+        let numbers: BTreeSet<_> = seen.iter().flat_map(|&s| self.history.entries_for(s)).collect();
+        let numbers = Vec::from_iter(numbers);
         let entries = if numbers.is_empty() { Vec::new() } else { store.history(&numbers)? };
-        Ok(self.history.require(seen, &entries).is_ok())
+        let entry = |number| entries.get(numbers.binary_search(&number).ok()?).cloned()?;
+        Ok(seen.iter().copied().find(|&seen| {
+            let proof: Vec<_> = self.history.entries_for(seen).into_iter().map(entry).collect();
+            self.history.require(seen, &proof).is_err()
+        }))
     }
 
     /// Stores the head as the next state.

@@ -106,6 +106,7 @@ impl Work<'_> {
         let mut latest = BTreeMap::new();
         for json in documents {
             let document = Document::parse(json)?;
+            self.definition.settle(&document)?;
             latest.insert(document.id.clone(), Some(document));
         }
         self.write(latest, size).map(|_| Reply::Stored(documents.len()))

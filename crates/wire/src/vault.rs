@@ -6,7 +6,7 @@ mod sealed;
 use bsse_crypto::size_class;
 use serde::{Deserialize, Serialize};
 
-pub use self::sealed::{Call, Keys, Outcome};
+pub use self::sealed::{Call, Keys, Outcome, Question};
 use crate::{Bytes, Code, Failure, Id};
 
 /// The arguments of `bsse_create_vault`, but for the name.

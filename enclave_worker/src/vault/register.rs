@@ -1,6 +1,7 @@
 //! What a keyring's record says of its vaults. The server can neither put one vault under the name
 //! of another nor pretend that there is none, and its keys derive from the id that is listed here.
 
+use bsse_search::history::Mark;
 use bsse_wire::{Checkpoint, Code, Failure, Id, vault::Profile};
 use serde::{Deserialize, Serialize};
 
@@ -29,15 +30,18 @@ impl Register {
         })
     }
 
-    /// The client's checkpoint for `name`, unless that vault has been dropped since.
+    /// The client's checkpoints for `name`, but for those of vaults that have been dropped since.
     pub fn still_binding(
         &self,
         name: &str,
-        seen: Option<Checkpoint>,
-    ) -> Result<Option<Checkpoint>, Failure> {
-        let seen = seen.filter(|seen| !self.retired.contains(&seen.subject));
-        if seen.is_none_or(|seen| self.find(name).is_ok_and(|entry| entry.id == seen.subject)) {
-            return Ok(seen);
+        mut seen: Vec<Checkpoint>,
+    ) -> Result<Vec<Mark>, Failure> {
+        seen.retain(|seen| !self.retired.contains(&seen.subject));
+        if seen.iter().all(|seen| self.find(name).is_ok_and(|entry| entry.id == seen.subject)) {
+            return Ok(seen
+                .iter()
+                .map(|&Checkpoint { number, leaf, .. }| Mark { number, leaf })
+                .collect());
         }
         let message =
             format!("the keyring is older than vault \"{name}\" as this client has seen it");

@@ -50,6 +50,14 @@ fn generated_mail_through_writes_and_merges() {
 }
 
 #[test]
+fn the_first_document_of_a_put_gives_a_filter_its_type() {
+    let mut client = Client::new(&database(), &["mail"]);
+    client
+        .ask("mail", &put(&[json!({"id": "b", "sender": "kim"}), json!({"id": "a", "sender": 7})]));
+    assert_eq!(client.ask("mail", &find("sender:kim", 1))["hits"][0]["id"], "b");
+}
+
+#[test]
 fn the_space_of_deleted_and_replaced_documents_is_freed() {
     let mut client = Client::new(&database(), &["mail"]);
     let document = |n: u32| json!({"id": n, "body": "short", "scan": "x".repeat(40_000)});

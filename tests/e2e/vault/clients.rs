@@ -4,7 +4,7 @@ use std::{fs, thread};
 
 use bsse_client::Vault;
 use bsse_tests::manual::Page;
-use bsse_tests::{MEMBER, PASSWORD, database, succeed};
+use bsse_tests::{MEMBER, PASSWORD, database, eventually, succeed};
 use serde_json::{Value, json};
 
 use super::Client;
@@ -66,6 +66,32 @@ fn the_command_takes_json_and_folders_as_they_are() {
         let output = bsse(&arguments).output().unwrap();
         assert_eq!(output.status.code(), Some(1));
         assert!(String::from_utf8_lossy(&output.stderr).contains(complaint), "{output:?}");
+    }
+}
+
+#[test]
+fn a_writer_that_waits_through_a_change_to_the_keyring_is_told_to_retry() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    let token = sql.value("SHOW bsse.session");
+    let create = "SELECT bsse_create_vault('notes', '{body}')";
+    let write = r#"SELECT bsse_vault('notes', '{"op": "put", "docs": [{"id": "a"}]}')"#;
+    sql.run(create);
+    for change in
+        [["SELECT bsse_rotate_keys()", write], ["SELECT bsse_drop_vault('notes')", create]]
+    {
+        let mut waiter = database.join(&token);
+        let pid = waiter.number("SELECT pg_backend_pid()");
+        sql.run("BEGIN");
+        change.iter().for_each(|statement| sql.run(statement));
+        let waiting = thread::spawn(move || {
+            waiter.fails(write, "40001");
+            waiter.value(write)
+        });
+        let waits = format!("SELECT count(*) FROM pg_locks WHERE pid = {pid} AND NOT granted");
+        eventually("the writer waits", || sql.number(&waits) == 1);
+        sql.run("COMMIT");
+        assert_eq!(waiting.join().unwrap(), r#"{"stored": 1}"#);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Checkpoints: a client refuses an older vault, and never mistakes its own rollback for one.
 
-use bsse_client::{Code, Vault, Visit};
+use bsse_client::{Code, Profile, Subject, Vault, VaultShape, Visit};
 use bsse_tests::{Database, MEMBER, PASSWORD, Session, database, succeed};
 use serde_json::json;
 
@@ -76,6 +76,70 @@ fn a_vault_made_anew_is_accepted_and_its_predecessor_is_not() {
 }
 
 #[test]
+fn a_new_keyring_owes_nothing_to_the_vaults_of_its_namesake() {
+    let database = database();
+    let mut client = Client::new(&database, &["notes"]);
+    client.ask("notes", &put(&[json!({"id": "a"})]));
+    client.sql.run("DELETE FROM bsse.keyrings");
+    assert_eq!(Client::new(&database, &["notes"]).ask("notes", &get("a")), json!({"doc": null}));
+}
+
+#[test]
+fn a_server_cannot_pass_an_old_vault_off_as_the_one_that_it_was_to_create() {
+    let database = database();
+    let mut client = Client::new(&database, &["empty", "used"]);
+    client.ask("used", &put(&[json!({"id": "a"})]));
+    client.sql.run(
+        "ALTER FUNCTION bsse_create_vault RENAME TO honest;
+         CREATE FUNCTION bsse_create_vault(
+             name text, words text[], filters text[] = NULL, profile text = NULL, capacity int = NULL,
+             document_size int = NULL, top int = NULL, language text = NULL, unaccent bool = NULL)
+         RETURNS void LANGUAGE plpgsql AS 'BEGIN END'",
+    );
+    let mut proxied = database.sealed().connect();
+    proxied.login("acme");
+    for (name, profile) in [("empty", "oblivious"), ("used", "standard")] {
+        let shape = VaultShape {
+            profile: Profile::new(profile, [None; 3]).unwrap(),
+            ..VaultShape::new(&["subject", "body"], &["sent_at", "sender"])
+        };
+        let error = Vault::create(&client.session, &mut client.sql, name, &shape).err().unwrap();
+        assert_eq!(error.code, Code::DATA_CORRUPTED);
+        let arguments = format!("'{name}', '{{subject,body}}', '{{sent_at,sender}}', '{profile}'");
+        proxied.fails(&format!("SELECT bsse_create_vault({arguments})"), "XX001");
+    }
+}
+
+#[test]
+fn overlapping_requests_cannot_be_answered_from_copies_of_their_own() {
+    let mut client = Client::new(&database(), &["notes"]);
+    // The short line of descent is kept first or last. The server says that both have committed.
+    for (end, is_short_first) in
+        [("COMMIT", true), ("COMMIT", false), ("ROLLBACK", true), ("ROLLBACK", false)]
+    {
+        let mut visits = [(); 2].map(|()| Visit::new(&client.session, "notes").unwrap());
+        for (writes, visit) in (1..).zip(&mut visits) {
+            client.sql.run("BEGIN");
+            for id in 0..writes {
+                client.visit(visit, "notes", &put(&[json!({"id": id})])).unwrap();
+            }
+            client.sql.run(if writes == 1 { end } else { "COMMIT" });
+        }
+        visits.rotate_left(usize::from(!is_short_first));
+        visits.into_iter().for_each(|visit| visit.keep().unwrap());
+
+        let (next, trust) = (client.try_ask("notes", &get("0")), client.session.trust());
+        if end == "COMMIT" {
+            assert_eq!(next, Ok(json!({"doc": {"id": 0}})));
+            assert_eq!(trust.checkpoints("acme", Subject::Vault("notes")).unwrap().len(), 1);
+        } else {
+            assert!(next.unwrap_err().message.contains("does not descend from"));
+            trust.forget_checkpoints(None, Some("notes")).unwrap();
+        }
+    }
+}
+
+#[test]
 fn the_proxy_keeps_a_checkpoint_only_once_it_is_committed() {
     let database = database();
     let client = Client::new(&database, &["notes"]);
@@ -137,7 +201,7 @@ fn the_library_keeps_a_checkpoint_only_once_it_is_committed() {
     sql.run("BEGIN");
     assert_eq!(vault.request(&mut sql, &write).unwrap_err().code, Code::new("25001"));
     sql.run("ROLLBACK");
-    assert_eq!(kept(), None);
+    assert_eq!(kept(), Some(0));
 
     let mut transaction = vault.transaction(sql.transaction().unwrap()).unwrap();
     transaction.request(&write).unwrap();

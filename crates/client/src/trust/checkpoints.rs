@@ -1,4 +1,4 @@
-//! The newest checkpoint that a client has seen of each table and vault.
+//! The newest checkpoints that a client has seen of each table and vault.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ pub enum Subject<'a> {
     Vault(&'a str),
 }
 
-/// One keyring's checkpoints, as text, by name.
+/// One keyring's checkpoints, as text, by name. Several for one name have spaces between them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Kept {
@@ -27,11 +27,16 @@ pub(super) struct Kept {
 }
 
 impl Trust {
-    /// The checkpoint that is kept for `subject`.
+    /// The checkpoint that is kept for `subject`; of several, the last to come.
     pub fn checkpoint(&self, keyring: &str, subject: Subject) -> Result<Option<Checkpoint>, Error> {
+        Ok(self.checkpoints(keyring, subject)?.pop())
+    }
+
+    /// All that are kept for `subject`. See [`Trust::succeed`].
+    pub fn checkpoints(&self, keyring: &str, subject: Subject) -> Result<Vec<Checkpoint>, Error> {
         let mut kept = self.kept(keyring)?;
         let (shelf, name) = kept.shelf(subject);
-        shelf.get(name).map(|text| self.parse(text)).transpose()
+        self.parse_all(shelf.get(name))
     }
 
     /// The tables that have a checkpoint, each with it.
@@ -62,18 +67,29 @@ impl Trust {
         })?
     }
 
-    /// Accepts `subject` as it is next found.
-    pub fn forget_checkpoint(&self, keyring: &str, subject: Subject) -> Result<(), Error> {
+    /// Keeps `next`, which has committed, in place of the `ancestors` that the worker found it to have.
+    ///
+    /// Any that other requests have left meanwhile stay beside it, whatever their numbers: the server
+    /// may have answered each from a copy of its own. The next request has the worker check them all.
+    pub fn succeed(
+        &self,
+        keyring: &str,
+        subject: Subject,
+        ancestors: &[Checkpoint],
+        next: Checkpoint,
+    ) -> Result<(), Error> {
         self.update(|pins| {
-            if let Some(kept) = pins.checkpoints.get_mut(keyring) {
-                let (shelf, name) = kept.shelf(subject);
-                shelf.remove(name);
-            }
-        })
+            let (shelf, name) = pins.checkpoints.entry(keyring.into()).or_default().shelf(subject);
+            let mut kept = self.parse_all(shelf.get(name))?;
+            kept.retain(|kept| *kept != next && !ancestors.contains(kept));
+            let texts: Vec<_> = kept.iter().chain([&next]).map(Checkpoint::to_string).collect();
+            shelf.insert(name.into(), texts.join(" "));
+            Ok(())
+        })?
     }
 
-    /// The same for the table or vault that a user calls `name`, or for all, in one keyring or in
-    /// all. Returns their names.
+    /// Accepts, as it is next found, the table or vault that a user calls `name`, or all, in one
+    /// keyring or in all. Returns their names.
     pub fn forget_checkpoints(
         &self,
         keyring: Option<&str>,
@@ -104,6 +120,10 @@ impl Trust {
 
     fn kept(&self, keyring: &str) -> Result<Kept, Error> {
         Ok(self.pins()?.checkpoints.remove(keyring).unwrap_or_default())
+    }
+
+    fn parse_all(&self, texts: Option<&String>) -> Result<Vec<Checkpoint>, Error> {
+        texts.into_iter().flat_map(|texts| texts.split(' ')).map(|text| self.parse(text)).collect()
     }
 
     fn parse(&self, text: &str) -> Result<Checkpoint, Error> {
@@ -163,7 +183,18 @@ mod tests {
         }
 
         trust.advance("acme", Table("public.email"), state(1)).unwrap();
-        trust.advance("acme", Vault("notes"), state(1)).unwrap();
+        let notes = Vault("notes");
+        for (ancestors, next, kept) in [
+            (&[][..], 1, &[1][..]),
+            (&[1], 3, &[3]),
+            (&[1], 2, &[3, 2]),
+            (&[3], 4, &[2, 4]),
+            (&[2, 4], 4, &[4]),
+        ] {
+            let states = |numbers: &[u8]| numbers.iter().copied().map(state).collect::<Vec<_>>();
+            trust.succeed("acme", notes, &states(ancestors), state(next)).unwrap();
+            assert_eq!(trust.checkpoints("acme", notes), Ok(states(kept)));
+        }
         assert!(trust.forget_checkpoints(Some("other"), Some("mail")).is_err());
         assert_eq!(trust.forget_checkpoints(None, Some("Mail")).unwrap(), ["public.mail"]);
         assert_eq!(trust.forget_checkpoints(None, None).unwrap(), ["public.email", "notes"]);

@@ -43,6 +43,10 @@ impl Pin {
         }
         let (id, epoch) = (hex::encode(version.id), hex::encode(version.epoch));
         trust.update(|pins| {
+            if pins.keyrings.get(&keyring).is_some_and(|pin| pin.id != id) {
+                // This client has made a new keyring under the name, which has none of those.
+                pins.checkpoints.remove(&keyring);
+            }
             let before = pins.keyrings.remove(&keyring).filter(|pin| pin.id == id);
             let (serial, mut epochs) =
                 before.map(|pin| (pin.serial, pin.epochs)).unwrap_or_default();

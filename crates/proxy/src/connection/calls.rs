@@ -147,6 +147,7 @@ impl Connection<'_> {
                 }
                 self.log_in(Login::Out, false)?;
             }
+            "bsse_create_vault" => self.create_vault(&schema, arguments)?,
             "bsse_vault" => return self.ask_vault(arguments),
             "bsse_checkpoint" => return self.checkpoint(arguments),
             "bsse_verify" => return self.verify_as_text(arguments),
@@ -162,7 +163,6 @@ impl Connection<'_> {
 
     fn command(&mut self, arguments: &Arguments) -> Result<Command, Failure> {
         Ok(match arguments.call.function {
-            "bsse_create_vault" => super::vault::creation(arguments)?,
             "bsse_drop_vault" => Command::DropVault { name: arguments.text("name")?.to_owned() },
             "bsse_reindex" => Command::Reindex,
             "bsse_create_search_index" => {
@@ -212,7 +212,7 @@ impl Connection<'_> {
     }
 
     /// Calls the server's function, none of whose arguments is a secret.
-    fn forward(&mut self, schema: &str, arguments: &Arguments) -> Result<(), Failure> {
+    pub(super) fn forward(&mut self, schema: &str, arguments: &Arguments) -> Result<(), Failure> {
         let all = arguments.all()?;
         let named: Vec<_> =
             (1..).zip(&all).map(|(n, (name, _))| format!("\"{name}\" => ${n}")).collect();

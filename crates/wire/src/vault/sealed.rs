@@ -12,26 +12,37 @@ use bsse_crypto::{Forged, Key, Purpose, Zeroizing};
 use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::Profile;
+use super::{Profile, VaultShape};
 use crate::{Checkpoint, Failure, channel::forged};
 
 const VERSION: u8 = 1;
 
-/// Room for all of a message but its JSON.
+/// Room for all of a message but its JSON and the checkpoints that a client has seen.
 const FRAME: usize = 128;
+
+/// Room for one of those.
+const CHECKPOINT: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct Call {
-    /// The vault must be in this state, or in one that descends from it.
-    pub seen: Option<Checkpoint>,
-    /// The profile that the call is padded for. Unless it is the vault's, nothing is done.
-    pub profile: Option<Profile>,
-    pub json: String,
+    /// The vault's state must be, or descend from, each of these.
+    pub seen: Vec<Checkpoint>,
+    pub question: Question,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    /// Which profile the vault has, and so how to pad a request.
+    Profile,
+    /// A request that is padded for `profile`. Unless that is the vault's, nothing is done.
+    Request { profile: Profile, json: String },
+    /// Fails unless the vault is as creating it with this shape leaves it.
+    IsNew(VaultShape),
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
-    /// The call was padded for another profile, or for none.
+    /// The call asked for the profile, or was padded for another.
     Profile(Profile),
     /// The reply, or a refusal that the server must not learn of; and the state that it left.
     Answered(Result<String, Failure>, Checkpoint),
@@ -51,7 +62,7 @@ impl Keys {
 
     /// Seals a call as if its JSON had `room` bytes. The caller never uses a `number` twice.
     pub fn seal_call(&self, vault: &str, number: u64, call: &Call, room: usize) -> Vec<u8> {
-        let sealed = seal(&self.calls, vault, number, call, room);
+        let sealed = seal(&self.calls, vault, number, call, room + CHECKPOINT * call.seen.len());
         [&[VERSION], &number.to_be_bytes()[..], &sealed].concat()
     }
 
