@@ -21,7 +21,7 @@ pub fn read(
     let mut records = Records::new(text.whole(), separator, options);
     let (titles, header) = if options.columns.is_empty() {
         let line = options.header_line.unwrap_or_else(|| header_line(&first));
-        let header = header(&mut records, line, options)?;
+        let header = header(&mut records, line, &first, options)?;
         if options.header_line.is_none() && first.first().is_some_and(|top| top.line < line) {
             notes.push(format!("Took line {line} as the header; see --header-line."));
         }
@@ -103,15 +103,19 @@ impl Shape {
 fn header(
     records: &mut impl Iterator<Item = Result<Record>>,
     line: u64,
+    first: &[Record],
     options: &Options,
 ) -> Result<Record> {
     let is_above = |record: &Result<Record>| record.as_ref().is_ok_and(|r| r.line < line);
     let header = records.find(|record| !is_above(record));
     let header = header.ok_or(Error::File("it has no header line"))??;
     let is_value = |title: &String| {
-        title.contains('@') || guess::is_number_or_date(&Cell::Written(title.clone()), options)
+        title.contains('@')
+            || is_code(title)
+            || guess::is_number_or_date(&Cell::Written(title.clone()), options)
     };
-    if options.header_line.is_none() && header.fields.iter().any(is_value) {
+    let recurs = first.iter().any(|row| row.line > header.line && shares_a_value(&header, row));
+    if options.header_line.is_none() && (recurs || header.fields.iter().any(is_value)) {
         let cause = format!(
             "it seems to hold values, not the columns' names; give those with --columns, or pass \
              --header-line {}",
@@ -120,6 +124,20 @@ fn header(
         return Err(Error::Doubt(Place::Line(header.line), cause));
     }
     Ok(header)
+}
+
+/// As a telephone, card or identity number is.
+fn is_code(title: &str) -> bool {
+    let digits = title.chars().filter(char::is_ascii_digit).count();
+    digits > 8 || digits > 0 && !title.contains(char::is_alphabetic)
+}
+
+/// Whether the row has a title in that title's own column, and is not the header over again.
+fn shares_a_value(header: &Record, row: &Record) -> bool {
+    let pairs = header.fields.iter().zip(&row.fields).map(|(a, b)| (a.trim(), b.trim()));
+    let (same, others): (Vec<_>, Vec<_>) =
+        pairs.filter(|(title, _)| !title.is_empty()).partition(|(title, field)| title == field);
+    !same.is_empty() && !others.is_empty()
 }
 
 fn is_total(record: &Record) -> bool {
