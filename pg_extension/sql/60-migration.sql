@@ -132,6 +132,7 @@ DECLARE
 BEGIN
     RETURN QUERY SELECT format('%s %s', c.oid::regclass, fault) FROM pg_class c, LATERAL (VALUES
         (NOT pg_has_role(relowner, 'USAGE'), 'belongs to another role; connect as its owner'),
+        (NOT has_schema_privilege(relnamespace, 'CREATE'), 'is in a schema where you may not create indexes; grant CREATE on that'),
         (relowner <> (SELECT relowner FROM pg_class WHERE oid = target), 'has another owner than its parent; give both the same'),
         (relkind NOT IN ('r', 'p'), 'is not an ordinary table; name the table that holds the rows'),
         (c.oid = target AND relispartition, 'is a partition; name the partitioned table'),

@@ -88,6 +88,11 @@ BEGIN
     EXECUTE format('DROP TABLE %s; REINDEX TABLE %s', empty, leaf);
 END $$;
 
+-- What decides how an index's file is read. A definition does not: f(t.*) can name two functions.
+CREATE FUNCTION bsse.index_layout(index regclass) RETURNS text LANGUAGE sql STABLE
+RETURN (SELECT concat((indclass, indcollation, indoption), ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = index ORDER BY attnum))
+        FROM pg_index WHERE indexrelid = index);
+
 -- Gives the table the copy's rows and indexes, and drops the copy. The owner could have altered either,
 -- so nothing is taken on trust that decides how the files are read.
 CREATE FUNCTION bsse.move_files(leaf regclass, copy regclass) RETURNS void LANGUAGE plpgsql AS $$
@@ -111,7 +116,7 @@ BEGIN
         FROM bsse.index_definitions(leaf) a LEFT JOIN bsse.index_definitions(copy) b USING (is_unique, definition, twin)
         LEFT JOIN pg_index ON indexrelid = b.index
     LOOP
-        IF i.indisvalid IS NOT TRUE THEN
+        IF i.indisvalid IS NOT TRUE OR bsse.index_layout(i.index) <> bsse.index_layout(i.twin) THEN
             RAISE 'the copy of % has no index like %', leaf, i.index
                 USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run bsse migrate --abandon, and start again.';
         END IF;

@@ -11,7 +11,7 @@ use std::thread::sleep;
 
 use anyhow::{Context, Result, bail, ensure};
 use bsse_client::{Command, Intent, Session, server_error};
-use bsse_proxy::MIGRATION_NOTICE;
+use bsse_proxy::{MIGRATION_NOTICE, Pins};
 use clap::Args;
 use postgres::{Client, GenericClient, Row, Transaction, types::ToSql};
 use serde_json::json;
@@ -97,6 +97,14 @@ impl Arguments {
         let mut lines =
             vec![format!("Copied {name}{count}. Run again without --no-switch to finish.")];
         if is_switched {
+            // Or the server could tell this command one thing, and proxies another.
+            let pins = Pins::new(&common.trust_path()?, common.target()?.database());
+            let pinned = pins.refresh(sql)?.table(&plan.table.quoted());
+            let encrypted = pinned.map(|table| table.encrypted).unwrap_or_default();
+            ensure!(
+                columns.iter().all(|column| encrypted.iter().any(|(name, _)| name == column)),
+                "the server reports the switch, but its catalog does not show the columns encrypted"
+            );
             result["state"] = "encrypted".into();
             result["plaintext_remains"] =
                 LINGERING.map(|(place, remedy)| json!({"in": place, "remedy": remedy})).into();

@@ -47,6 +47,9 @@ fn reseal_all(mut sealed: Vec<Option<String>>, id: &str) -> Vec<Option<String>> 
 fn note_migration(source: Option<Oid>, stage: Option<&str>, plan: Option<&str>) {
     let source = required(source, "source");
     Table(source).require_ownership();
+    if stage.is_some() {
+        require_right_to_create(Table(source));
+    }
     spi::execute("SELECT bsse.record_migration($1, $2, $3::jsonb)", &[&source, &stage, &plan]);
 }
 
@@ -61,6 +64,19 @@ fn adopt_copy(leaf: Oid, copy: Oid) {
     seize(Table(leaf));
     seize(Table(copy));
     spi::execute("SELECT bsse.move_files($1, $2)", &[&leaf, &copy]);
+}
+
+/// A migration comes with a schema, which must not be a role's first place to keep objects in.
+/// Nearly any role can own a temporary table.
+fn require_right_to_create(table: Table) {
+    let sql = "SELECT FROM pg_catalog.pg_class WHERE oid OPERATOR(pg_catalog.=) $1 \
+               AND relpersistence OPERATOR(pg_catalog.=) 'p' \
+               AND pg_catalog.has_schema_privilege(relnamespace, 'CREATE')";
+    if spi::select_as_caller(&Snapshot::latest(), sql, &[&table.0], |_| ()).is_empty() {
+        let message = format!("permission denied to migrate table \"{}\"", table.name());
+        let hint = "It must be a permanent table, in a schema where you may create objects.";
+        raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message).hint(hint));
+    }
 }
 
 fn seize(table: Table) {

@@ -177,4 +177,41 @@ fn all_that_blocks_it_is_named_and_nothing_is_changed() {
     sql.fails("SELECT bsse.note_migration('holder', 'announced', '{}')", "42501");
     sql.fails("SELECT bsse.vacate('holder')", "42501");
     sql.fails("SELECT bsse.vacate('hidden')", "55000");
+
+    // A role that may create nothing gets no schema.
+    sql.run("CREATE TEMP TABLE passing ()");
+    for table in ["passing", "hidden"] {
+        sql.fails(&format!("SELECT bsse.note_migration('{table}', 'copying', '{{}}')"), "42501");
+    }
+}
+
+#[test]
+fn no_index_is_given_a_file_of_another_type() {
+    let database = database();
+    let mut sql = database.connect();
+    sql.run(
+        "CREATE TABLE t (n int8);
+         SELECT bsse.note_migration('t', 'announced', '{}');
+         CREATE TABLE bsse_migration_1.t (n int8);
+         CREATE FUNCTION f(public.t) RETURNS text IMMUTABLE RETURN 'a';
+         CREATE FUNCTION f(bsse_migration_1.t) RETURNS int8 IMMUTABLE RETURN 1;
+         CREATE INDEX ON t (f(t));
+         CREATE INDEX ON bsse_migration_1.t (f(t))",
+    );
+    assert_eq!(
+        sql.rows("SELECT definition FROM bsse.index_definitions('t')"),
+        sql.rows("SELECT definition FROM bsse.index_definitions('bsse_migration_1.t')")
+    );
+    let refusal = sql.fails("SELECT bsse.adopt_copy('t', 'bsse_migration_1.t')", "55000");
+    assert!(refusal.message().contains("has no index like"), "{refusal}");
+}
+
+#[test]
+fn the_server_cannot_make_a_migrated_column_plain_again() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(super::ACCOUNT);
+    succeed(&mut migrate(&database, super::EMAIL));
+    sql.run("DROP TABLE account; CREATE TABLE account (id int, email text, age int)");
+    database.sealed().connect().fails("SELECT FROM account WHERE lower(email) = 'kim'", "0A000");
 }

@@ -6,7 +6,7 @@ use postgres::{Client, GenericClient};
 use serde_json::json;
 
 use super::{call, query, run};
-use crate::common::printable;
+use crate::common::{identifier, printable};
 
 const TABLE_SQL: &str = "\
 SELECT c.oid, nspname::text, relname::text, pg_catalog.format('%I.%I', nspname, relname)
@@ -91,6 +91,11 @@ impl Table {
         );
         run(sql, "SET search_path = pg_catalog, pg_temp")?;
         Ok(Self { oid: row.try_get(0)?, sql_name: row.try_get(3)?, schema, name })
+    }
+
+    /// Like `sql_name`, but from the names that `find` has checked.
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", identifier(&self.schema), identifier(&self.name))
     }
 
     pub fn label(&self, column: &str) -> ColumnLabel {
