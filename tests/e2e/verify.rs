@@ -151,3 +151,21 @@ fn any_key_partitions_and_privileges() {
     let named = r#"the table lacks a row that the index has, at key "2001-02-03,7""#;
     assert!(error.message().ends_with(named), "{error}");
 }
+
+#[test]
+fn a_value_that_is_passed_off_as_a_reading_of_no_device_is_found() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(
+        r"CREATE FUNCTION raw(bsse_text) RETURNS bytea LANGUAGE internal STRICT AS 'byteasend';
+          CREATE FUNCTION cooked(bytea) RETURNS bsse_text LANGUAGE internal STRICT AS 'byteasend';
+          CREATE TABLE person (name bsse_text);
+          INSERT INTO person VALUES ('kim');
+          SELECT bsse_verify('person');
+          UPDATE person SET name = (
+              SELECT cooked(head || substr(sha256(head), 1, 4) || substr(raw(name), 50))
+              FROM set_byte(substr(raw(name), 1, 45), 3, 16) head)",
+    );
+    let error = sql.fails("SELECT bsse_verify('person')", "XX001");
+    assert!(error.message().ends_with("names a key that the keyring does not have"), "{error}");
+}

@@ -60,9 +60,12 @@ impl Arguments {
     fn verify(&self, login: &mut Login, table: &str) -> Result<Report, Error> {
         let Login { sql, session } = login;
         let mut report = session.verify(sql, table, self.checkpoint)?;
+        // No transaction is open, whatever the server has told the library.
+        session.keep(&report)?;
         let Verdict { has_search_index, checkpoint, pending, .. } = &mut report.verdict;
         if *has_search_index && !self.read_only && (*pending > 0 || checkpoint.is_none()) {
             *checkpoint = Some(session.checkpoint(sql, &report.table)?);
+            session.keep(&report)?;
         }
         Ok(report)
     }

@@ -36,7 +36,9 @@ impl Session {
     /// Folds what is pending in a table's search index, and returns the checkpoint that covers it.
     ///
     /// From then on this client's searches refuse an index that does not descend from it. But in a
-    /// transaction it is not kept, since that may be rolled back.
+    /// transaction it is not kept, since that may be rolled back. Whether one is open is the
+    /// server's word: a caller that knows better follows with [`Session::verify`] and
+    /// [`Session::keep`].
     pub fn checkpoint(
         &self,
         sql: &mut impl GenericClient,

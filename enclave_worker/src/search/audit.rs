@@ -187,10 +187,14 @@ impl Scan<'_> {
             let Some(cell) = cell else { continue };
             self.verdict.values += 1;
             let opened = Value::parse(cell).and_then(|value| self.keyring.open(&value));
-            if opened.is_err_and(|failure| failure.code == Code::DATA_CORRUPTED) {
-                let key = row.indexed.as_ref().map(|row| &row.key[..]);
-                self.note(format!("a value of column \"{column}\" fails authentication"), key);
-            }
+            let fault = match opened {
+                Ok(_) => continue,
+                Err(failure) if failure.code == Code::DATA_CORRUPTED => "fails authentication",
+                // Anyone can make a header name another keyring, or a device key that is gone.
+                Err(_) => "names a key that the keyring does not have",
+            };
+            let key = row.indexed.as_ref().map(|row| &row.key[..]);
+            self.note(format!("a value of column \"{column}\" {fault}"), key);
         }
     }
 

@@ -34,7 +34,6 @@ fn checkpoint(source: Option<Oid>) -> String {
 }
 
 #[pg_extern]
-#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn verify(
     source: Option<Oid>,
     checkpoint: Option<&str>,

@@ -140,3 +140,17 @@ fn the_server_cannot_answer_for_the_worker() {
     assert!(!passed && printed.contains("other cells than were indexed, at key 2"), "{printed}");
     assert!(printed.contains("ok      public.twin"), "{printed}");
 }
+
+#[test]
+fn the_server_cannot_talk_the_command_out_of_keeping_its_checkpoint() {
+    let database = database();
+    with_sealed_mail(&database);
+    database.connect().run(
+        "ALTER FUNCTION pg_current_xact_id_if_assigned RENAME TO honest;
+         CREATE FUNCTION pg_catalog.pg_current_xact_id_if_assigned() RETURNS int RETURN 1",
+    );
+    let (passed, printed) = bsse(&database, &["verify", "--json"]);
+    assert!(passed, "{printed}");
+    let report: Value = serde_json::from_str(printed.lines().next().unwrap()).unwrap();
+    assert_eq!(report[0]["checkpoint"], kept(&database).unwrap());
+}
