@@ -213,6 +213,16 @@ fn authorize(
                 Ok(())
             })?)
         }
+        // The same goes for a key that may have been stolen.
+        Command::ChangeDeviceKey { name, .. } if keyring.is_sealed() && command.amends() => {
+            Some(keyring.amend(worker.key.get()?, who, |draft| {
+                for entry in draft.policy.devices.iter_mut().filter(|it| it.name == *name) {
+                    entry.comparable = false;
+                }
+                draft.start_epoch();
+                Ok(())
+            })?)
+        }
         _ => None,
     };
     sealed.keep(command);

@@ -60,7 +60,7 @@ pub fn create(
     let keyring = &context.keyring;
     check_new_name(keyring, &name)?;
     let shape = Shape::new(bits, hashes)?.encode();
-    let entry = DeviceEntry { id: random(), name, shape, withdrawn: false };
+    let entry = DeviceEntry { id: random(), name, shape, withdrawn: false, comparable: false };
     let mut text = String::with_capacity(DeviceKey::TEXT_LEN);
     device_key(keyring, &entry)?.expose(&mut text).expect("a string takes any text");
     let key = Secret::new(text);
@@ -93,7 +93,8 @@ fn change(
             .hint("Withdraw it first. Dropping it makes all its readings unreadable."));
     }
     amend(worker, context, |entries| match change {
-        DeviceChange::Withdraw => entries[at].withdrawn = true,
+        DeviceChange::AllowComparisons => entries[at].comparable = true,
+        DeviceChange::Withdraw => (entries[at].withdrawn, entries[at].comparable) = (true, false),
         DeviceChange::Drop => drop(entries.remove(at)),
     })
 }

@@ -23,7 +23,7 @@ pub enum Standing {
     /// Data, with the column that it was sealed for and the policy that it is under.
     Stored(Option<ColumnLabel>, Reveal),
     /// Data from a device. A server that has stolen one can make such values of any plaintext, so
-    /// they are compared with probes alone: never tagged, indexed or set beside stored values.
+    /// they are never tagged, indexed or set beside stored values, and meet probes only by leave.
     Reading,
     /// A probe or query of this session.
     Probe(Intent),
@@ -218,7 +218,8 @@ fn compare(context: &Context, test: Test, pair: &Pair) -> Result<(), Failure> {
     };
     match (left, right, needed) {
         (Stored(..), Probe(intent), _) | (Probe(intent), Stored(..), Some(_)) if serves(intent) => {
-            Ok(())
+            device::comparable(context, &pair.left)?;
+            device::comparable(context, &pair.right)
         }
         // PostgreSQL turns `x = a AND x = b` into `x = a AND a = b`.
         (Probe(a), Probe(b), Some(Reveal::Equality)) if serves(a) && serves(b) => Ok(()),

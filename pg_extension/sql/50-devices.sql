@@ -7,6 +7,9 @@ SELECT pg_extension_config_dump('bsse.withdrawn_device_keys', '');
 CREATE FUNCTION bsse_create_device_key(name text, bits integer DEFAULT 128, hashes integer DEFAULT 9)
 RETURNS text LANGUAGE c AS 'MODULE_PATHNAME', 'create_device_key_wrapper';
 
+CREATE FUNCTION bsse_allow_device_comparisons(name text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'allow_device_comparisons_wrapper';
+
 CREATE FUNCTION bsse_withdraw_device_key(name text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'withdraw_device_key_wrapper';
 
@@ -14,7 +17,8 @@ CREATE FUNCTION bsse_drop_device_key(name text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'drop_device_key_wrapper';
 
 CREATE FUNCTION bsse_device_keys()
-RETURNS TABLE (name text, id uuid, bits integer, hashes integer, words integer, withdrawn boolean)
+RETURNS TABLE (name text, id uuid, bits integer, hashes integer, words integer, withdrawn boolean,
+               comparable boolean)
 LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'device_keys_wrapper';
 
 CREATE TYPE bsse_bloom;

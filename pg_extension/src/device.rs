@@ -60,6 +60,11 @@ fn create_device_key(name: Option<&str>, bits: Option<i32>, hashes: Option<i32>)
 }
 
 #[pg_extern]
+fn allow_device_comparisons(name: Option<&str>) {
+    change(required(name, "name"), DeviceChange::AllowComparisons);
+}
+
+#[pg_extern]
 fn withdraw_device_key(name: Option<&str>) {
     let name = required(name, "name");
     change(name, DeviceChange::Withdraw);
@@ -86,12 +91,14 @@ fn device_keys() -> TableIterator<
         name!(hashes, i32),
         name!(words, i32),
         name!(withdrawn, bool),
+        name!(comparable, bool),
     ),
 > {
-    TableIterator::new(entries().into_iter().map(|DeviceEntry { id, name, shape, withdrawn }| {
+    TableIterator::new(entries().into_iter().map(|entry| {
+        let DeviceEntry { id, name, shape, withdrawn, comparable } = entry;
         let shape = Shape::decode(shape).or_raise();
         let (bits, hashes) = (shape.bits().into(), shape.hashes().into());
-        (name, Uuid::from_bytes(id), bits, hashes, shape.capacity() as i32, withdrawn)
+        (name, Uuid::from_bytes(id), bits, hashes, shape.capacity() as i32, withdrawn, comparable)
     }))
 }
 

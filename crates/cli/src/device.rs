@@ -21,6 +21,8 @@ pub enum Arguments {
     },
     /// Print each key's name, id, bits, hashes, most words in a filter, and state
     List,
+    /// Let sealed sessions compare a key's readings; its thief could then guess at their probes
+    AllowComparisons { name: String },
     /// Have the server take no more readings under a key; earlier ones stay readable
     Withdraw { name: String },
     /// Remove a withdrawn key, so that none of its readings opens again
@@ -36,13 +38,14 @@ impl Arguments {
                 return common.print(&json!({"name": name, "key": *key}), &[key.to_string()]);
             }
             Self::List => {
-                let query = "SELECT name, id::text, bits, hashes, words, withdrawn \
+                let query = "SELECT name, id::text, bits, hashes, words, withdrawn, comparable \
                              FROM bsse_device_keys() ORDER BY name";
                 let rows = sql.query(query, &[]).map_err(server_error)?;
                 let (objects, lines): (Vec<_>, Vec<_>) =
                     rows.iter().map(listed).collect::<Result<_>>()?;
                 return common.print(&objects.into(), &lines);
             }
+            Self::AllowComparisons { name } => (name, DeviceChange::AllowComparisons),
             Self::Withdraw { name } => (name, DeviceChange::Withdraw),
             Self::Drop { name } => (name, DeviceChange::Drop),
         };
@@ -55,10 +58,11 @@ fn listed(row: &Row) -> Result<(serde_json::Value, String)> {
     let (name, id): (&str, &str) = (row.try_get(0)?, row.try_get(1)?);
     let (bits, hashes, words): (i32, i32, i32) =
         (row.try_get(2)?, row.try_get(3)?, row.try_get(4)?);
-    let withdrawn: bool = row.try_get(5)?;
+    let (withdrawn, comparable): (bool, bool) = (row.try_get(5)?, row.try_get(6)?);
     let state = if withdrawn { "withdrawn" } else { "active" };
+    let state = format!("{state}{}", if comparable { ", comparable" } else { "" });
     Ok((
-        json!({"name": name, "id": id, "bits": bits, "hashes": hashes, "words": words, "withdrawn": withdrawn}),
+        json!({"name": name, "id": id, "bits": bits, "hashes": hashes, "words": words, "withdrawn": withdrawn, "comparable": comparable}),
         format!("{}\t{}\t{bits}\t{hashes}\t{words}\t{state}", printable(name), printable(id)),
     ))
 }

@@ -20,7 +20,7 @@ impl Session {
         self.change_keyring(relay, &call)?.ok_or_else(Error::unexpected_message)
     }
 
-    /// Withdraws or drops a device key, on a connection that has joined this session.
+    /// Changes a device key, on a connection that has joined this session.
     pub fn change_device_key(
         &self,
         sql: &mut (impl GenericClient + Relay),
@@ -29,6 +29,7 @@ impl Session {
     ) -> Result<(), Error> {
         self.authorize(sql, Command::ChangeDeviceKey { name: name.to_owned(), change })?;
         let call = match change {
+            DeviceChange::AllowComparisons => "SELECT bsse_allow_device_comparisons($1)",
             DeviceChange::Withdraw => "SELECT bsse_withdraw_device_key($1)",
             DeviceChange::Drop => "SELECT bsse_drop_device_key($1)",
         };

@@ -13,6 +13,7 @@ mod function;
 mod prepare;
 mod routine;
 mod select;
+mod trapdoor;
 mod utility;
 mod write;
 
@@ -47,6 +48,8 @@ pub(crate) struct Analyser<'a> {
     harmless: Vec<Span>,
     edits: Vec<(Span, Vec<Piece>)>,
     headlines: Vec<Call>,
+    /// How many calls of `bsse_trapdoor` the walk has met.
+    trapdoors: usize,
 }
 
 impl<'a> Analyser<'a> {
@@ -64,6 +67,7 @@ impl<'a> Analyser<'a> {
             harmless: Vec::new(),
             edits: Vec::new(),
             headlines: Vec::new(),
+            trapdoors: 0,
         }
     }
 

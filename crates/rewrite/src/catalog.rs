@@ -14,6 +14,9 @@ use crate::refusal::{AMBIGUOUS_TABLE, Refusal, Result};
 
 pub use layout::{Field, Layout};
 
+/// The type of devices' filters. It holds no secret, but what it is tested for is one.
+pub(crate) const FILTER_TYPE: &str = "bsse_bloom";
+
 /// The relations, types and functions of one database.
 ///
 /// Everything is filed under its bare name, because the server's search path cannot be trusted: an
@@ -29,6 +32,8 @@ pub struct Catalog {
     pub(crate) functions: BTreeMap<String, Vec<Function>>,
     /// The names of all functions, by which a misspelt one is told.
     pub(crate) function_names: BTreeSet<String>,
+    /// The names that columns of [`FILTER_TYPE`] have, or ever had.
+    pub(crate) filter_names: BTreeSet<String>,
 }
 
 /// What a management call needs to know of a table.
@@ -188,15 +193,7 @@ impl Catalog {
     /// Whether text that cannot be analysed names anything protected. Column names are common
     /// words, so they count only as fields of a trigger's `NEW` and `OLD`.
     pub(crate) fn is_named_in(&self, text: &str) -> bool {
-        let text = text.to_lowercase().replace('"', "");
-        let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let has = |name: &str, whole: bool| {
-            let name = name.to_lowercase().replace('"', "");
-            text.match_indices(&name).any(|(at, _)| {
-                let continues = whole && text[at + name.len()..].starts_with(in_word);
-                !text[..at].ends_with(in_word) && !continues
-            })
-        };
+        let has = finder(text);
         let protected = || self.relations.values().flatten().filter(|r| r.is_protected());
         let columns = protected().flat_map(|r| &r.columns).filter(|c| c.protected.is_some());
         let fields = columns.flat_map(|c| ["new", "old"].map(|row| format!("{row}.{}", c.name)));
@@ -205,6 +202,12 @@ impl Catalog {
             || has("bsse.session", true)
             || names.chain(self.types.keys()).chain(self.functions.keys()).any(|n| has(n, true))
             || fields.into_iter().any(|field| has(&field, true))
+    }
+
+    /// Whether text may name a device's filter.
+    pub(crate) fn is_filter_named_in(&self, text: &str) -> bool {
+        let has = finder(text);
+        has(FILTER_TYPE, true) || self.filter_names.iter().any(|name| has(name, true))
     }
 
     /// How to write a protected type in SQL, whatever the search path is.
@@ -319,5 +322,18 @@ impl Base {
     fn from_name(name: &str) -> Option<Self> {
         let value = Kind::ENCRYPTED.into_iter().find(|kind| kind.name() == name).map(Self::Value);
         value.or((name == "query").then_some(Self::Query))
+    }
+}
+
+/// Tells whether a word of `text` is a name, or else starts with it, whatever its case and quotes.
+fn finder(text: &str) -> impl Fn(&str, bool) -> bool {
+    let text = text.to_lowercase().replace('"', "");
+    let in_word = |c: char| c.is_alphanumeric() || c == '_';
+    move |name, whole| {
+        let name = name.to_lowercase().replace('"', "");
+        text.match_indices(&name).any(|(at, _)| {
+            let continues = whole && text[at + name.len()..].starts_with(in_word);
+            !text[..at].ends_with(in_word) && !continues
+        })
     }
 }

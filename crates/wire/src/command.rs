@@ -38,7 +38,7 @@ pub enum Command {
         /// Its new policy.
         reveal: Reveal,
     },
-    /// `bsse_withdraw_device_key` or `bsse_drop_device_key`.
+    /// `bsse_allow_device_comparisons`, `bsse_withdraw_device_key` or `bsse_drop_device_key`.
     ChangeDeviceKey {
         /// The key's name.
         name: String,
@@ -92,7 +92,10 @@ pub struct HeadlineOptions {
 impl Command {
     /// Whether the worker may change the keyring's record as it accepts this.
     pub fn amends(&self) -> bool {
-        matches!(self, Self::CreateSearchIndex(_) | Self::Allow { .. })
+        match self {
+            Self::ChangeDeviceKey { change, .. } => *change != DeviceChange::AllowComparisons,
+            _ => matches!(self, Self::CreateSearchIndex(_) | Self::Allow { .. }),
+        }
     }
 }
 

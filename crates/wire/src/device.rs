@@ -14,6 +14,8 @@ pub struct DeviceEntry {
     /// As [`bsse_device::Shape::encode`] gives it.
     pub shape: [u8; 3],
     pub withdrawn: bool,
+    /// Whether sealed sessions compare its readings with their probes.
+    pub comparable: bool,
 }
 
 /// The arguments of `bsse_create_device_key`.
@@ -26,7 +28,9 @@ pub struct NewDeviceKey {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeviceChange {
-    /// The server is to take no more under the key. What it has stays readable.
+    /// Sealed sessions may compare its readings with probes, which its holder can then guess at.
+    AllowComparisons,
+    /// The server is to take no more under the key. What it has stays readable, but not comparable.
     Withdraw,
     /// The worker opens nothing under the key again.
     Drop,

@@ -1,6 +1,11 @@
 //! The rules for device keys and trapdoors.
 
-use bsse_wire::{Failure, command::Command, device::DeviceOperation, value::Intent};
+use bsse_wire::{
+    Failure,
+    command::Command,
+    device::DeviceOperation,
+    value::{Header, Intent, Scope},
+};
 
 use super::{Standing, no_command, refusal, unfit};
 use crate::session::{Context, Sealed};
@@ -20,7 +25,7 @@ pub fn check(
         DeviceOperation::Change { name, change } => {
             let asked = Command::ChangeDeviceKey { name: name.clone(), change: *change };
             let found = sealed.take(|command| (*command == asked).then_some(()));
-            found.ok_or_else(|| no_command("withdraw or drop a device key"))
+            found.ok_or_else(|| no_command("change a device key"))
         }
         DeviceOperation::Trapdoors { word, .. } => clients_word(context, word),
         DeviceOperation::HasWord { text, word } => {
@@ -31,6 +36,22 @@ pub fn check(
             }
         }
     }
+}
+
+/// Whoever holds a device key seals what they like, and by comparing that with a probe would learn
+/// the probe, whichever column it was meant for. So the keyring's owner must have trusted the key.
+pub fn comparable(context: &Context, value: &[u8]) -> Result<(), Failure> {
+    let Scope::Device { id } = Header::parse(value)?.0.scope else { return Ok(()) };
+    // A key that has no entry opens nothing.
+    let mut entries = context.keyring.devices().iter();
+    let Some(entry) = entries.find(|entry| entry.id == id && !entry.comparable) else {
+        return Ok(());
+    };
+    let name = &entry.name;
+    Err(refusal(&format!("a sealed session compares no reading of device key \"{name}\"")).hint(
+        "Use bsse_matches(), or compare in the client. If nobody can take the key from its \
+         devices, an owner can call bsse_allow_device_comparisons().",
+    ))
 }
 
 fn clients_word(context: &Context, word: &[u8]) -> Result<(), Failure> {

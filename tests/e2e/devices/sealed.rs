@@ -34,14 +34,20 @@ fn through_the_proxy_the_server_sees_no_key_and_no_word() {
                  AND bsse_matches(filter, body, bsse_trapdoor($1, $2))";
     let found = sql.query_one(bound, &[&"lighthouse", &"petrel"]).unwrap();
     assert_eq!(found.get::<_, &str>(0), "petrel sighted");
-    assert_eq!(
-        sql.rows("SELECT id FROM reading WHERE body LIKE '%sighted' ORDER BY id"),
-        ["0", "1"]
-    );
+    let like = "SELECT id FROM reading WHERE body LIKE '%sighted' ORDER BY id";
+    sql.fails(like, "42501");
+    sql.run("SELECT bsse_allow_device_comparisons('lighthouse')");
+    assert_eq!(sql.rows(like), ["0", "1"]);
+    sql.fails("SELECT FROM reading WHERE filter @@ 'kittiwake'", "0A000");
+    sql.fails("SELECT bsse_matches(filter, body, 'kittiwake') FROM reading", "0A000");
+    // The proxy learns of this filter from the server's catalog.
+    direct.connect().run("CREATE TABLE elsewhere (bits bsse_bloom)");
+    sql.fails("SELECT FROM elsewhere WHERE bits @@ 'kittiwake'", "0A000");
     let computed = sql.try_table(&exactly("'*', lower('Kittiwake')")).unwrap_err();
     assert!(computed.as_db_error().unwrap().message().contains("the server computes"));
 
     sql.run("SELECT bsse_withdraw_device_key('lighthouse')");
+    sql.fails(like, "42501");
     watched.connect().fails(&device.insert(3, "petrel"), "42501");
     sql.run("SELECT bsse_drop_device_key('lighthouse')");
     assert_eq!(sql.number("SELECT count(*) FROM bsse_device_keys()"), 0);
@@ -107,6 +113,36 @@ fn readings_are_never_compared_or_indexed_with_stored_values() {
     db.refused("INSERT INTO note SELECT 2, body FROM reading", "indexes no");
     let printed = db.sql.value("SELECT body FROM reading");
     db.refused(&format!("INSERT INTO note VALUES (2, '{printed}')"), "indexes no");
+}
+
+/// Nor beside a probe, which may be meant for any column, until the owner trusts the key.
+#[test]
+fn readings_meet_probes_only_while_the_owner_allows_it() {
+    let database = bsse_tests::database();
+    let mut db = Sealed::new(&database);
+    let [hall, yard] = ["hall", "yard"].map(|name| {
+        let key = db.session.create_device_key(&mut *db.sql, name, 128, 9).unwrap();
+        format!("'{}'::bsse_text", Device(key.parse().unwrap()).seal(Reading::Text("guess")))
+    });
+    let tests = |reading: &str| {
+        [
+            format!("SELECT {reading} = <<text eq guess>>::bsse_text"),
+            format!("SELECT <<text eq guess>>::bsse_text = {reading}"),
+            format!("SELECT {reading} LIKE <<text like g%>>::bsse_text"),
+        ]
+    };
+    db.refused("SELECT bsse_allow_device_comparisons('hall')", "command");
+    tests(&hall).iter().for_each(|test| db.refused(test, "compares no reading"));
+
+    db.session.change_device_key(&mut *db.sql, "hall", DeviceChange::AllowComparisons).unwrap();
+    assert_eq!(db.rows("SELECT name FROM bsse_device_keys() WHERE comparable"), ["hall"]);
+    tests(&hall).iter().for_each(|test| assert_eq!(db.rows(test), ["t"]));
+    tests(&yard).iter().for_each(|test| db.refused(test, "compares no reading"));
+
+    // The server skips the call that follows the command.
+    let withdraw = Command::ChangeDeviceKey { name: "hall".into(), change: DeviceChange::Withdraw };
+    db.session.authorize(&mut *db.sql, withdraw).unwrap();
+    tests(&hall).iter().for_each(|test| db.refused(test, "compares no reading"));
 }
 
 #[test]

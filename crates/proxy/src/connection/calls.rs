@@ -189,6 +189,10 @@ impl Connection<'_> {
                 unique: arguments.flag("is_unique", false)?,
             },
             "bsse_drop_blind_index" => Command::DropBlindIndex { column: self.column(arguments)? },
+            "bsse_allow_device_comparisons" => Command::ChangeDeviceKey {
+                name: arguments.text("name")?.to_owned(),
+                change: DeviceChange::AllowComparisons,
+            },
             "bsse_withdraw_device_key" => Command::ChangeDeviceKey {
                 name: arguments.text("name")?.to_owned(),
                 change: DeviceChange::Withdraw,

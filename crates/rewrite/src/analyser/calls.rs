@@ -11,7 +11,7 @@ use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
 /// Each function with its required and its optional parameters.
-const SIGNATURES: [(&str, &str, &str); 27] = [
+const SIGNATURES: [(&str, &str, &str); 28] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
     ("bsse_logout", "", ""),
@@ -41,6 +41,7 @@ const SIGNATURES: [(&str, &str, &str); 27] = [
     ("bsse_vault", "name request", ""),
     ("bsse_drop_vault", "name", ""),
     ("bsse_create_device_key", "name", "bits hashes"),
+    ("bsse_allow_device_comparisons", "name", ""),
     ("bsse_withdraw_device_key", "name", ""),
     ("bsse_drop_device_key", "name", ""),
 ];

@@ -8,7 +8,7 @@ use pg_query::NodeEnum;
 use pg_query::protobuf::{TypeCast, TypeName};
 
 use super::Analyser;
-use crate::catalog::{Base, Column, Type};
+use crate::catalog::{Base, Column, FILTER_TYPE, Type};
 use crate::flow::{Value, What};
 use crate::refusal::{Refusal, Result, UNDEFINED_OBJECT};
 use crate::source::syntax_error;
@@ -63,7 +63,7 @@ impl Analyser<'_> {
         let bare = last_name(&name.names);
         let built_in = name.names.len() > 1 && strings(&name.names).first() == Some(&"pg_catalog");
         let found = self.catalog.protected_type(bare).filter(|_| !built_in);
-        if found.is_none() && bare.starts_with("bsse") && bare != "bsse_bloom" {
+        if found.is_none() && bare.starts_with("bsse") && bare != FILTER_TYPE {
             self.protected = true;
             self.doubt(Refusal::unknown(UNDEFINED_OBJECT, "a type").at(name.location));
         }
@@ -74,6 +74,9 @@ impl Analyser<'_> {
     /// A column of this name and type.
     pub(super) fn typed(&mut self, name: &str, of: &Option<TypeName>) -> Column {
         let protected = of.as_ref().and_then(|of| self.protected_type(of));
+        if of.as_ref().is_some_and(|of| last_name(&of.names) == FILTER_TYPE) {
+            self.catalog.to_mut().filter_names.insert(name.to_owned());
+        }
         let scalar = of.as_ref().filter(|of| of.array_bounds.is_empty());
         let plain = scalar.and_then(|of| match last_name(&of.names) {
             "serial" => Some(Kind::Int4),

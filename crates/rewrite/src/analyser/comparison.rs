@@ -22,6 +22,9 @@ impl Analyser<'_> {
             }
             _ => intent_of(last_name(&operator.name)),
         };
+        if last_name(&operator.name) == "@@" {
+            return self.text_match([left, right]);
+        }
         let Some(intent) = intent else { return self.plain([&**left, &**right]) };
         let left = self.operands(left)?;
         match operator.kind() {
@@ -45,6 +48,7 @@ impl Analyser<'_> {
     }
 
     pub(super) fn sublink(&mut self, link: &SubLink) -> Result<Value> {
+        let before = self.word_mark();
         let output = self.optional_query(&link.subselect)?;
         if link.sub_link_type() == SubLinkType::ExistsSublink {
             return Ok(Value::Plain);
@@ -53,6 +57,9 @@ impl Analyser<'_> {
         if let Some(test) = &link.testexpr {
             let left = self.operands(test)?;
             let operator = strings(&link.oper_name).pop().unwrap_or("=");
+            if operator == "@@" && self.names_filter() {
+                self.require_trapdoor(before, &values)?;
+            }
             match intent_of(operator) {
                 Some(intent) => self.compare_rows(&left, &values, &intent)?,
                 None => left.iter().chain(&values).try_for_each(|v| self.flow.reveal(v))?,

@@ -27,7 +27,13 @@ impl Analyser<'_> {
     fn called(&mut self, call: &FuncCall) -> Result<Returned> {
         let mut qualifier = strings(&call.funcname);
         let name = qualifier.pop().unwrap_or_default();
+        let before = self.word_mark();
         let arguments = self.expressions(&call.args)?;
+        match name {
+            "bsse_trapdoor" => self.trapdoors += 1,
+            "bsse_matches" => self.require_trapdoor(before, &arguments)?,
+            _ => {}
+        }
         for key in self.expressions(&call.agg_order)? {
             // The keys of WITHIN GROUP are arguments in all but name.
             if call.agg_within_group {
@@ -187,7 +193,7 @@ fn signature(name: &str) -> Option<Function> {
         "bsse_trapdoor" => ("name word skip_others", None, ""),
         "bsse_matches" => ("filter reading trapdoor", None, ""),
         "bsse_device_key_id" => ("filter", None, ""),
-        "bsse_device_keys" => ("", None, "name id bits hashes words withdrawn"),
+        "bsse_device_keys" => ("", None, "name id bits hashes words withdrawn comparable"),
         "bsse_status" => ("", None, "worker_version attestation keyring member channel"),
         "bsse_members" => ("", None, "member access login"),
         "bsse_merge" => ("source", None, ""),

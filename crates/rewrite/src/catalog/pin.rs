@@ -11,6 +11,7 @@ impl Catalog {
         let mut fresh = server.clone();
         fresh.home = fresh.home.or_else(|| self.home.clone());
         fresh.types.extend(self.types.clone());
+        fresh.filter_names.extend(self.filter_names.clone());
         for (name, pinned) in &self.functions {
             let reported = fresh.functions.entry(name.clone()).or_default();
             let missing = pinned.iter().filter(|old| !reported.iter().any(|new| keeps(new, old)));
@@ -46,6 +47,7 @@ impl Catalog {
             types: rebase(&self.types, &base.types, &shared.types),
             functions: rebase(&self.functions, &base.functions, &shared.functions),
             function_names: &self.function_names | &shared.function_names,
+            filter_names: &self.filter_names | &shared.filter_names,
         }
     }
 }

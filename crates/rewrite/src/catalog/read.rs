@@ -2,7 +2,7 @@
 
 use bsse_value::Kind;
 
-use super::{Base, Catalog, Column, Function, Name, Relation, Type};
+use super::{Base, Catalog, Column, FILTER_TYPE, Function, Name, Relation, Type};
 use crate::refusal::{PROTOCOL_VIOLATION, Refusal, Result};
 
 impl Catalog {
@@ -29,6 +29,9 @@ impl Catalog {
             let plain = Kind::from_name(described);
             let column = || Column { name: member.clone(), protected, plain };
             let qualified = || Name::from_parts(&[schema, name]);
+            if described == FILTER_TYPE && !member.is_empty() {
+                catalog.filter_names.insert(member.clone());
+            }
             match what.as_str() {
                 "home" => catalog.home = Some(schema.clone()),
                 "relation" => relations.push(Relation::new(qualified(), Vec::new())),

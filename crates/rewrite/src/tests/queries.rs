@@ -224,3 +224,29 @@ fn prepared_statements() {
         ",
     );
 }
+
+#[test]
+fn a_word_for_a_filter_goes_only_into_a_trapdoor() {
+    let mut connection = Connection::extended();
+    connection.catalog.function_names.insert("to_tsquery".to_owned());
+    connection.run("CREATE TABLE reading (body bsse_text, sieve bsse_bloom, v tsvector)").unwrap();
+    connection.run("CREATE TABLE bare (bits bsse_bloom)").unwrap();
+    connection.check(
+        "
+        SELECT FROM reading WHERE sieve @@ bsse_trapdoor('hall', 'a') ==> a@
+        SELECT FROM reading, bsse_trapdoor('hall', 'a') t (d) WHERE bsse_matches(sieve, body, t.d) ==> a@
+        SELECT FROM reading WHERE sieve @@ 'a' ==> !0A000
+        SELECT FROM bare WHERE bits @@ $1 ==> !0A000
+        SELECT FROM bare b WHERE 'a'::text OPERATOR(public.@@) b.bits ==> !0A000
+        SELECT FROM bare WHERE bits @@ lower('a') ==> !0A000
+        SELECT FROM bare WHERE bits @@ to_tsquery('a') ==> !0A000
+        SELECT FROM bare WHERE bits @@ ANY (ARRAY['a']) ==> !0A000
+        SELECT FROM bare WHERE bits @@ ANY (SELECT 'a') ==> !0A000
+        SELECT FROM (SELECT bits AS b, 'a' AS w FROM bare) s WHERE b @@ w ==> !0A000
+        SELECT bsse_matches(sieve, body, 'a') FROM reading ==> !0A000
+        SELECT bsse_matches(sieve, body, trapdoor => lower($1)) FROM reading ==> !0A000
+        SELECT FROM wings WHERE name @@ 'a' ==> verbatim
+        SELECT bits FROM bare, wings WHERE name @@ to_tsquery('a') OR name @@ 'b'::tsquery ==> verbatim
+        ",
+    );
+}
