@@ -11,5 +11,6 @@ pub mod merger;
 mod origin;
 mod owners;
 mod query;
+mod shards;
 mod storage;
 pub mod trigger;

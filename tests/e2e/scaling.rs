@@ -1,5 +1,6 @@
 //! Past one machine: real clusters on loopback must answer as one does.
 
+mod shards;
 mod standbys;
 
 use bsse_tests::Session;

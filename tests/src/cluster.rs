@@ -59,8 +59,7 @@ impl Options {
         self
     }
 
-    /// Starts from a base backup of `primary`, and follows it. The worker has the same key. With a
-    /// `recovery_target` setting, it recovers to that point instead.
+    /// Starts from a base backup of `primary`, and follows it. The worker has the same key.
     pub fn standby_of(mut self, primary: &Cluster) -> Self {
         self.settings.extend(["--standby-of".into(), primary.dir.display().to_string()]);
         self
@@ -73,6 +72,11 @@ impl Options {
 
     /// Starts the cluster.
     pub fn try_start(self) -> Result<Cluster> {
+        self.try_start_after(|_| ())
+    }
+
+    /// Like [`try_start`](Self::try_start), once `prepare` has had the sandbox's empty directory.
+    pub fn try_start_after(self, prepare: impl FnOnce(&Path)) -> Result<Cluster> {
         ensure!(
             self.without_bsse || stage().is_some(),
             "BSSE_STAGE is not set: run this through make, as in `make e2e T=name`"
@@ -90,6 +94,7 @@ impl Options {
             databases: AtomicUsize::new(0),
             options: self,
         };
+        prepare(&cluster.dir);
         cluster.sandbox("up", &cluster.options.settings)?;
         cluster.bindir = bindir();
         Ok(cluster)

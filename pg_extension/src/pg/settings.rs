@@ -15,6 +15,8 @@ static SESSION: Text = Text::new(Some(c""));
 static SEARCH_TABLE: Text = Text::new(Some(c""));
 static SESSION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(8 * 60 * 60);
 static MERGE_AFTER: GucSetting<i32> = GucSetting::<i32>::new(64);
+/// Only SQL reads it.
+static SHARD_RETENTION: GucSetting<i32> = GucSetting::<i32>::new(24 * 60 * 60);
 
 thread_local! {
     static PLANS_DEPEND_ON_SESSION: Cell<bool> = const { Cell::new(false) };
@@ -109,6 +111,16 @@ pub(super) fn install() {
         i32::MAX,
         GucContext::Suset,
         GucFlags::default(),
+    );
+    GucRegistry::define_int_guc(
+        c"bsse.shard_retention",
+        c"How long shards keep the blocks that an index no longer needs.",
+        c"It must cover the lag of standbys, and the age of backups that may be restored.",
+        &SHARD_RETENTION,
+        0,
+        i32::MAX,
+        GucContext::Suset,
+        GucFlags::UNIT_S,
     );
     // SAFETY: the hook is guarded, and raises no error.
     unsafe {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, iter};
 use bsse_wire::{Change, Code, Failure, WriteGoal};
 use pgrx::{Uuid, pg_extern, pg_sys::Oid};
 
-use super::{catalog::SearchIndex, feed, owners::Owners};
+use super::{catalog::SearchIndex, feed, owners::Owners, shards};
 use crate::{
     keyring,
     pg::{
@@ -144,4 +144,5 @@ fn build(source: Table) {
     index.storage.set_manifest(keyring, &manifest);
     index.storage.mark_unbuilt(&Vec::from_iter(others));
     owners.replace();
+    shards::request_tending();
 }

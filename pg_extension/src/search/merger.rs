@@ -7,7 +7,7 @@ use bsse_wire::{
 };
 use pgrx::{pg_extern, pg_sys::Oid};
 
-use super::{catalog::SearchIndex, manage::lock_as_owner, origin::Held};
+use super::{catalog::SearchIndex, manage::lock_as_owner, origin::Held, shards};
 use crate::{
     keyring,
     pg::{
@@ -69,6 +69,9 @@ pub fn request(source: Table, token: Option<Token>) {
 /// The life of a background merger. It waits for no lock, and gives way to whoever wants one of its
 /// own, as autovacuum does.
 pub fn run(task: &str) {
+    if task == shards::TASK {
+        return shards::tend();
+    }
     let (source, token) = task.split_once(' ').expect("`request` wrote the task");
     let source = Table(source.parse::<u32>().expect("`request` wrote the task").into());
     let token: Token = token.parse().or_raise();
@@ -121,6 +124,7 @@ fn pass(
         &mut dyn FnMut(Need) -> Answer,
     ) -> Result<Reply, Failure>,
 ) -> usize {
+    shards::request_tending();
     let pending = state.pending.len();
     let mut meet = |need| {
         if yielding.iter().any(|lock| lock.is_wanted()) {

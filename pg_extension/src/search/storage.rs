@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bsse_wire::{Answer, Bytes, Id, IndexRecord, IndexState, Merged, Need};
 use pgrx::Uuid;
 
+use super::shards;
 use crate::{
     pg::{relation::Table, spi, transaction::Snapshot},
     worker::unexpected,
@@ -116,8 +117,14 @@ impl Storage {
                 );
                 let wanted: Vec<_> = labels.iter().map(|label| &label[..]).collect();
                 let read = |row: spi::Row| (row.get::<Vec<u8>>(0), value(&row));
-                let found: HashMap<_, _> =
+                let mut found: HashMap<_, _> =
                     spi::select(snapshot, &sql, &[&wanted], read).into_iter().collect();
+                let mut elsewhere = wanted.clone();
+                elsewhere.retain(|&label| !found.contains_key(label));
+                if !elsewhere.is_empty() {
+                    let blocks = shards::read(self.number, snapshot, &elsewhere).into_iter();
+                    found.extend(blocks.map(|(label, value)| (label, Some(value.into()))));
+                }
                 wanted.into_iter().map(|label| found.get(label).cloned().flatten()).collect()
             }
             _ => unexpected(),

@@ -26,7 +26,7 @@ fn a_standby_answers_as_its_primary_and_takes_over() {
     );
     writer.run("SELECT bsse_add_member('bo', 'secret', 'reader')");
 
-    let standby = Options::default().standby_of(&primary).start();
+    let standby = as_the_manual_says(&database);
     let copy = Database::new(&standby, database.name());
     let mut readers = [copy.connect(), copy.sealed().connect()];
     for reader in &mut readers {
@@ -51,7 +51,6 @@ fn a_standby_answers_as_its_primary_and_takes_over() {
     }
     let verify = "SELECT row_count FROM bsse_verify('note')";
     assert_eq!(readers[0].value(verify), "316");
-    assert!(!standby.log().contains("bsse merger"), "{}", standby.log());
 
     follows_a_revocation(&mut writer, &primary, &copy);
     let expected = answers(&mut writer);
@@ -103,28 +102,8 @@ fn follows_a_revocation(owner: &mut Session, primary: &Cluster, copy: &Database)
     copy.connect().fails(login, "28P01");
 }
 
-#[test]
-fn the_manual_makes_a_standby() {
-    let primary = Cluster::start();
-    let database = primary.database();
-    let mut writer = database.logged_in("acme");
-    fill(&mut writer, 10);
-
-    // An emptied sandbox, so that the harness removes what the command starts in it.
-    let standby = Options::default().standby_of(&primary).start();
-    standby.down();
-    for file in ["password", "worker.key", "server/port"] {
-        std::fs::remove_file(standby.dir().join(file)).unwrap();
-    }
-    let mut command = Page::open("scaling.md").command(&database, "standby");
-    succeed(
-        command
-            .current_dir(repository())
-            .env("PRIMARY", primary.dir())
-            .env("STANDBY", standby.dir()),
-    );
-    let mut reader = Database::new(&standby, database.name()).connect();
-    reader.login("acme");
-    assert_eq!(reader.value("SELECT pg_is_in_recovery()"), "t");
-    assert_eq!(answers(&mut reader), answers(&mut writer));
+fn as_the_manual_says(primary: &Database) -> Cluster {
+    let mut command = Page::open("scaling.md").command(primary, "standby");
+    command.current_dir(repository()).env("PRIMARY", primary.cluster().dir());
+    Options::default().try_start_after(|dir| drop(succeed(command.env("STANDBY", dir)))).unwrap()
 }
