@@ -1,2 +1,2 @@
--- The ten best rows for a word, from the encrypted index.
-SELECT id, score FROM bsse_search(:word, 'mail', top => 10);
+-- The ten best rows for a query, from the encrypted index.
+SELECT id, score FROM bsse_search(:query, 'mail', top => 10);

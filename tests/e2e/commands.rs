@@ -76,7 +76,7 @@ fn the_benchmarks_run_and_find_the_right_rows() {
     let output =
         make(&["bench", &format!("DATA={}", file.display()), "DURATION=1"]).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(report.contains("ok      both find comparable rows: 100.0%"), "{report}");
+    assert!(report.contains("ok      both sides find the same rows"), "{report}");
 }
 
 #[test]

@@ -5,24 +5,24 @@ use bsse_tests::Database;
 use bsse_tests::proxy::Proxy;
 
 use crate::pgbench::{Route, Script};
-use crate::report::{Checks, grouped, heading, table};
+use crate::report::{Checks, grouped, heading};
+use crate::scorecard::{Score, Scorecard, Target, Target::Within};
 use crate::{count_setting, mail};
 
-/// A script, what it does, and how many times slower it may be, direct and through the proxy.
-/// Scans of a whole table run direct only.
-const WORK: [(&str, &str, f64, Option<f64>); 8] = [
-    ("lookup", "lookup, 16-bit tags", 2.0, Some(3.0)),
-    ("lookup-unique", "lookup, unique", 2.0, Some(3.0)),
-    ("read", "read 10,000 values", 5.0, Some(f64::INFINITY)),
-    ("filter-number", "filter by <", 15.0, None),
-    ("filter-text", "filter by LIKE", 15.0, None),
-    ("sort-number", "sort numbers", 15.0, None),
-    ("sort-text", "sort text", 15.0, None),
-    ("sum", "sum", 15.0, None),
+/// A script, what it does, and its targets: direct and, unless it scans a table, through the proxy.
+const WORK: [(&str, &str, Target, Option<Target>); 8] = [
+    ("lookup", "lookup, 16-bit tags", Within(2.0), Some(Within(3.0))),
+    ("lookup-unique", "lookup, unique", Within(2.0), Some(Within(3.0))),
+    ("read", "read 10,000 values", Within(5.0), Some(Target::None)),
+    ("filter-number", "filter by <", Within(15.0), None),
+    ("filter-text", "filter by LIKE", Within(15.0), None),
+    ("sort-number", "sort numbers", Within(15.0), None),
+    ("sort-text", "sort text", Within(15.0), None),
+    ("sum", "sum", Within(15.0), None),
 ];
 
 pub fn run() -> Result<()> {
-    let (rows, duration) = (count_setting("ROWS", 1_000_000)?, count_setting("DURATION", 3)?);
+    let (rows, duration) = (count_setting("ROWS", 1_000_000)?, count_setting("DURATION", 2)?);
     heading(&format!("Encrypted columns beside plain ones, {} rows", grouped(rows)));
     let cluster = mail::start_cluster()?;
     let plain = Route { database: cluster.database(), token: None };
@@ -45,12 +45,11 @@ pub fn run() -> Result<()> {
     direct.token = Some(direct.connect().login("bench"));
 
     heading(&format!("Mean latency of one warm pgbench client, {duration} s each"));
-    let (mut lines, mut checks, mut all_agree) = (Vec::new(), Checks::default(), true);
+    let (mut card, mut checks, mut all_agree) = (Scorecard::default(), Checks::default(), true);
     let middle = rows.div_ceil(2);
     let probes = [("number", (7919 * middle).to_string()), ("card", (7907 * middle).to_string())];
     for (name, what, direct_target, sealed_target) in WORK {
-        let variables = vec![("rows", rows.to_string())];
-        let script = Script { file: format!("columns/{name}.sql"), variables };
+        let script = Script::new(&format!("columns/{name}"), "rows", rows);
         let statement = script.statement(&probes)?;
         let (expected, theirs) = (plain.trial(&statement).0, plain.latency(&script, duration)?);
         let routes = [(&direct, "direct", Some(direct_target)), (&sealed, "proxy", sealed_target)];
@@ -59,16 +58,11 @@ pub fn run() -> Result<()> {
             let (found, trips) = route.trial(&statement);
             all_agree &= found == expected && !found.is_empty();
             let ours = route.latency(&script, duration)?;
-            let verdict = match ours / theirs {
-                _ if target.is_infinite() => String::new(),
-                ratio if ratio <= target => format!("{target}, met"),
-                _ => format!("{target}, MISSED"),
-            };
-            let [theirs, ours, ratio] = [theirs, ours, ours / theirs].map(|x| format!("{x:.3}"));
-            lines.push([format!("{what}, {way}"), theirs, ours, ratio, trips.to_string(), verdict]);
+            let score = Score { round_trips: Some(trips), ..Score::new(theirs, ours) };
+            card.add(&format!("{what}, {way}"), score, "ms", target);
         }
     }
-    table(["", "plain ms", "bsse ms", "bsse / plain", "round trips", "target"], &lines);
+    card.print();
     checks.check(all_agree, "both sides return the same rows");
     checks.finish()
 }

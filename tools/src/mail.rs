@@ -1,9 +1,9 @@
-//! What the two benchmarks share: a corpus of subjects and bodies, a tuned cluster, and pgbench.
+//! What the benchmarks share: a corpus of subjects and bodies, a tuned cluster, and pgbench.
 
 use std::process::Command;
 
 use anyhow::Result;
-use bsse_tests::{Cluster, Database, Options, Session, repository, zipf};
+use bsse_tests::{Cluster, Database, Options, Session, zipf};
 
 use crate::report::{grouped, size};
 use crate::sheet::Sheet;
@@ -76,11 +76,5 @@ pub fn log_in(database: &Database) -> Session {
 
 /// A pgbench that runs in `bench/`, in the same login as `sql`.
 pub fn pgbench(database: &Database, sql: &mut Session) -> Command {
-    let mut command = database.command("pgbench");
-    command
-        .current_dir(repository().join("bench"))
-        .env("PGOPTIONS", format!("-c bsse.session={}", sql.value("SHOW bsse.session")))
-        .env("LC_ALL", "C")
-        .args(["--no-vacuum", "--protocol=prepared"]);
-    command
+    crate::pgbench::command(database, Some(&sql.value("SHOW bsse.session")))
 }

@@ -1,5 +1,5 @@
-//! What `make demo`, `make bench` and `make bench-traffic` run. Each starts a sandbox of its own,
-//! and takes its settings from the environment, where make puts them.
+//! What `make demo` and the benchmarks run. Each starts a sandbox of its own, and
+//! takes its settings from the environment, where make puts them.
 
 mod bench;
 mod columns;
@@ -12,6 +12,7 @@ mod migrate;
 mod oblivious;
 mod pgbench;
 mod report;
+mod scorecard;
 mod sheet;
 mod tenants;
 mod traffic;
@@ -25,16 +26,16 @@ use anyhow::{Context, Result, anyhow};
 
 fn main() -> ExitCode {
     let result = match env::args().nth(1).as_deref() {
-        Some("demo") => demo::run(),
         Some("bench") => bench::run(),
-        Some("tenants") => tenants::run(),
+        Some("columns") => columns::run(),
+        Some("demo") => demo::run(),
         Some("device") => device::run(),
         Some("migrate") => migrate::run(),
         Some("oblivious") => oblivious::run(),
-        Some("columns") => columns::run(),
+        Some("tenants") => tenants::run(),
         Some("traffic") => traffic::run(),
         Some("vault") => vault::run(),
-        _ => Err(anyhow!("run make demo, make bench or make bench-traffic")),
+        _ => Err(anyhow!("run this through make; `make help` lists the targets")),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
