@@ -157,8 +157,9 @@ impl Session {
     /// Decrypts `bytes`, which [`Value::parse`] made `value` of.
     pub fn open(self, bytes: &[u8], value: &Value) -> Zeroizing<Vec<u8>> {
         let client = self.client().or_raise();
-        if client.is_sealed() {
-            raise(plaintext_wanted());
+        let Some(own_key) = &client.key else { raise(plaintext_wanted()) };
+        if client.header(value.header.content) == value.header {
+            return value.open(own_key).or_raise();
         }
         lent::open(&client, value).map(OrRaise::or_raise).unwrap_or_else(|| {
             let Reply::Plaintext { plain, key } = self.call(Operation::Open(bytes.to_vec().into()))
