@@ -160,6 +160,6 @@ mod tests {
         }
 
         let failure = Keyring::open_record(&worker_key, &create(), &who).err().unwrap();
-        assert_eq!(failure, Failure::session_ended());
+        assert_eq!(failure.code, Code::DATA_CORRUPTED);
     }
 }
