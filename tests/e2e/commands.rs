@@ -76,7 +76,12 @@ fn the_benchmarks_run_and_find_the_right_rows() {
     let output =
         make(&["bench", &format!("DATA={}", file.display()), "DURATION=1"]).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(report.contains("ok      both sides find the same rows"), "{report}");
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    for line in
+        ["ok      both sides find the same rows", "top 10, cold worker", "insert, 8 at once"]
+    {
+        assert!(report.contains(line), "{report}{complaint}");
+    }
 }
 
 #[test]

@@ -201,7 +201,7 @@ fn signature(name: &str) -> Option<Function> {
         "bsse_epochs" => {
             ("only_source", None, "source epoch is_newest stored_values index_records")
         }
-        "bsse_keyring_id" => ("", None, ""),
+        "bsse_keyring_id" | "round_trips" => ("", None, ""),
         _ => return None,
     };
     let typed = |name| match name {
