@@ -37,15 +37,23 @@ const BOOLEAN: [(&str, Query); 5] = [
 
 const RARE_WORD: &str = "SELECT word FROM ts_stat('SELECT words FROM plain') ORDER BY word !~ '^[a-z]+$', abs(ndoc - 5), word LIMIT 1";
 
+/// A tsvector keeps no position past this one, so it misses the phrases there.
+const TOO_LONG: &str = "
+    SELECT id FROM plain WHERE length(concat(subject, body)) > 16383
+    AND EXISTS (SELECT FROM unnest(words) WHERE 16383 = ANY (positions))";
+
 impl Bench<'_> {
     pub fn search(&mut self) -> Result<()> {
         let mut sql = self.direct.connect();
         let rare = sql.value(RARE_WORD);
+        let too_long: HashSet<_> = sql.rows(TOO_LONG).into_iter().collect();
         let mut all_agree = true;
         let mut has_rows = |query: Query| {
             let [theirs, ours] = statements("all", query)?
                 .map(|statement| sql.rows(&statement).into_iter().collect::<HashSet<_>>());
-            let (rows, differing) = (ours.len(), ours.symmetric_difference(&theirs).count());
+            let counts = |id: &&String| !(query[0].contains("<->") && too_long.contains(*id));
+            let differing = ours.symmetric_difference(&theirs).filter(counts).count();
+            let rows = ours.len();
             let skipped = if rows == 0 { ", so it is skipped" } else { "" };
             println!("   {}: {} rows, {differing} differ{skipped}", query[1], grouped(rows));
             all_agree &= differing == 0;
