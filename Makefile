@@ -71,7 +71,7 @@ bench-migrate: tools-$(PROFILE) ## Encrypt a unique column under pgbench (ROWS, 
 bench-oblivious: tools-$(PROFILE) ## An oblivious vault beside a plaintext table (ROWS, REQUESTS)
 	@$(TOOLS) oblivious
 
-test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds those on real corpora)
+test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds real corpora, BSSE_LARGE=1 huge documents)
 
 cargo-test: build
 	scripts/staged debug $(CARGO) test --workspace --no-fail-fast
