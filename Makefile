@@ -17,6 +17,7 @@ PROFILE = release
 
 TOOLS = scripts/staged $(PROFILE) "$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools"
 CARGO = scripts/cargo
+PRODUCT = -p bsse-extension -p bsse-worker -p bsse-cli
 SANDBOXED = scripts/staged debug scripts/with-sandbox
 
 help: ## List the targets
@@ -34,15 +35,15 @@ build: setup-build ## Build everything, unoptimised
 	$(CARGO) build --workspace --lib --bins --examples
 
 release: setup-build ## Build the extension, the worker and bsse, optimised
-	$(CARGO) build --release --locked -p bsse-extension -p bsse-worker -p bsse-cli
+	$(CARGO) build --release --locked $(PRODUCT)
 
 install: $(if $(filter debug,$(PROFILE)),build,release) ## Install them (PG_CONFIG, PREFIX, DESTDIR)
 	@scripts/install $(PROFILE)
 
 tools-debug: build
 
-tools-release: release
-	$(CARGO) build --release --locked -p bsse-tools
+tools-release: setup-build
+	$(CARGO) build --release --locked $(PRODUCT) -p bsse-tools
 
 demo: tools-$(PROFILE) ## Load, search and inspect a sample (DATA=file.csv[.gz], QUERY='...')
 	@$(TOOLS) demo
