@@ -101,6 +101,10 @@ else
 	@scripts/staged debug gramine/regress $(T)
 endif
 
+.PHONY: sample
+sample: build ## Write this version's sample of the stored formats, in tests/samples
+	@$(SANDBOXED) "tests/samples/$$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)/write.sh"
+
 psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 	@$(SANDBOXED) psql -X
 
@@ -111,6 +115,7 @@ lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	scripts/python-tool ruff check
 	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))
 	shellcheck --external-sources scripts/* .ci/run gramine/regress
+	shellcheck tests/samples/*/*.sh
 
 clean: ## Remove what was built
 	rm -rf target results
