@@ -1,6 +1,7 @@
 //! Runs the commands that the manual shows.
 //!
 //! A page marks each block that a test runs with a comment on the line before: `<!-- name -->`.
+//! Any other block of commands has `<!-- not run here: why -->`.
 
 use std::fs;
 use std::process::Command;
