@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use pg_query::Node;
 use pg_query::protobuf::{
     CmdType, DeleteStmt, InsertStmt, MergeStmt, OnConflictClause, RangeVar, ResTarget,
-    ReturningClause, UpdateStmt,
+    ReturningClause, ReturningOptionKind, UpdateStmt,
 };
 
 use super::Analyser;
@@ -27,7 +27,7 @@ impl Analyser<'_> {
         if let Some(conflict) = &insert.on_conflict_clause {
             self.on_conflict(&table, conflict)?;
         }
-        self.returning(&insert.returning_clause)
+        self.returning(&table, &insert.returning_clause)
     }
 
     pub(super) fn update(&mut self, update: &UpdateStmt) -> Result<Output> {
@@ -36,15 +36,15 @@ impl Analyser<'_> {
         self.sources(&update.from_clause)?;
         self.set(&table, &update.target_list)?;
         self.condition(&update.where_clause)?;
-        self.returning(&update.returning_clause)
+        self.returning(&table, &update.returning_clause)
     }
 
     pub(super) fn delete(&mut self, delete: &DeleteStmt) -> Result<Output> {
         self.with(&delete.with_clause)?;
-        self.target(&delete.relation)?;
+        let table = self.target(&delete.relation)?;
         self.sources(&delete.using_clause)?;
         self.condition(&delete.where_clause)?;
-        self.returning(&delete.returning_clause)
+        self.returning(&table, &delete.returning_clause)
     }
 
     pub(super) fn merge(&mut self, merge: &MergeStmt) -> Result<Output> {
@@ -67,7 +67,7 @@ impl Analyser<'_> {
             }
             self.scope.level().ranges.extend(hidden);
         }
-        self.returning(&merge.returning_clause)
+        self.returning(&table, &merge.returning_clause)
     }
 
     /// Finds the table that a statement acts on, and brings it into scope.
@@ -156,7 +156,19 @@ impl Analyser<'_> {
         Ok(())
     }
 
-    fn returning(&mut self, clause: &Option<ReturningClause>) -> Result<Output> {
-        clause.as_ref().map_or(Ok(Output::default()), |clause| self.targets(&clause.exprs))
+    /// From PostgreSQL 18 on, `old` and `new` name the row too, unless they are renamed or taken.
+    fn returning(&mut self, table: &Table, clause: &Option<ReturningClause>) -> Result<Output> {
+        use ReturningOptionKind::{ReturningOptionNew, ReturningOptionOld};
+        let Some(clause) = clause else { return Ok(Output::default()) };
+        for (kind, usual) in [(ReturningOptionOld, "old"), (ReturningOptionNew, "new")] {
+            let alias = each!(ReturningOption in clause.options).find(|it| it.option() == kind);
+            let name = alias.map_or(usual, |alias| &alias.value);
+            let ranges = &mut self.scope.level().ranges;
+            if alias.is_some() || ranges.iter().all(|range| range.name != name) {
+                let row = Range::new(name, table.output.clone());
+                ranges.push(Range { qualified_only: true, ..row });
+            }
+        }
+        self.targets(&clause.exprs)
     }
 }

@@ -27,6 +27,9 @@ fn writes() {
         UPDATE keeper k SET tag = v.t FROM (VALUES (1, 'a'), (2, 'b')) v (i, t) WHERE k.id = v.i ==> a>keeper.tag b>keeper.tag
         UPDATE keeper SET tag = coalesce(memo, 'a') ==> a>keeper.tag
         UPDATE kinds SET labels[1] = 'a', labels[2:3] = '{b,c}' ==> a>kinds.labels {b,c}[]>kinds.labels
+        UPDATE keeper SET wing = 2 RETURNING old.tag = 'a', new.memo < 'b', old.wing = 1, * ==> a= b<
+        DELETE FROM keeper RETURNING WITH (OLD AS o, NEW AS old) o.tag = 'a', old.tag = 'b' ==> a= b=
+        DELETE FROM keeper USING (SELECT name AS tag FROM wings) old RETURNING old.tag = 'clear', new.tag = 'a' ==> a=
         DELETE FROM keeper USING wings w WHERE w.id = wing AND name = 'east' AND tag = 'a' ==> a=
         MERGE INTO keeper k USING (VALUES (1, 'a')) s (id, tag) ON k.id = s.id WHEN MATCHED AND memo = 'b' THEN UPDATE SET tag = s.tag WHEN NOT MATCHED THEN INSERT VALUES (id, tag, 'c') ==> a>keeper.tag b= c>keeper.memo
         EXPLAIN (ANALYZE, FORMAT 'json') INSERT INTO keeper VALUES (1, 'a') ==> a>keeper.tag
