@@ -30,7 +30,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use hex::FromHex;
 
 use crate::{
@@ -84,6 +84,8 @@ enum Command {
               value_parser = clap::value_parser!(u16).range(1..))]
         max_connections: u16,
     },
+    #[command(hide = true)]
+    Manuals(bsse_manuals::Arguments),
 }
 
 #[derive(Args)]
@@ -127,6 +129,7 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             println!("{}", hex::encode(channel::identity(&read_key(&key)?).public().0));
             Ok(())
         }
+        Command::Manuals(manuals) => Ok(manuals.run(Arguments::command())?),
         Command::Serve { key, listen, memory, max_connections } => {
             let platform = Platform::detect(Path::new(platform::DEVICE))
                 .map_err(|error| format!("could not use {}: {error}", platform::DEVICE))?;

@@ -5,7 +5,6 @@ mod device;
 mod doctor;
 mod import;
 mod keyring;
-mod manuals;
 mod migrate;
 mod proxy;
 mod reencrypt;
@@ -51,7 +50,7 @@ enum Command {
     Doctor,
     /// Write man pages and shell completions
     #[command(hide = true)]
-    Manuals(manuals::Arguments),
+    Manuals(bsse_manuals::Arguments),
     /// Encrypt columns of a table that is in use
     Migrate(migrate::Arguments),
     /// Search a table, and print the best matches
@@ -75,7 +74,7 @@ fn main() -> ExitCode {
         Command::Proxy(arguments) => arguments.run(&common),
         Command::Import(arguments) => arguments.run(&common),
         Command::Doctor => doctor::run(&common),
-        Command::Manuals(arguments) => arguments.run(Arguments::command()),
+        Command::Manuals(arguments) => arguments.run(Arguments::command()).map_err(Into::into),
         Command::Migrate(arguments) => arguments.run(&common),
         Command::Search(arguments) => arguments.run(&common),
         Command::Device(arguments) => arguments.run(&common),
