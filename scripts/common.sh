@@ -3,7 +3,9 @@
 
 root=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/.." && pwd -P)
 target=${CARGO_TARGET_DIR:-$root/target}
-pg_major=15
+# The versions of PostgreSQL that bsse builds for, and the one that scripts/setup installs.
+pg_majors=(15 16 17 18)
+pg_default=15
 export root target
 
 # rustup adds this to the PATH of login shells only.
@@ -16,18 +18,33 @@ die() {
     exit 1
 }
 
-# Prints the pg_config to use: PG_CONFIG, else the first usual one of the right version.
+# major_of PG_CONFIG
+major_of() { "$1" --version 2>/dev/null | sed -n 's/^PostgreSQL \([0-9]*\).*/\1/p'; }
+
+# Prints the pg_config to use: PG_CONFIG, else the first usual one that has a server's headers.
 find_pg_config() {
-    local candidate candidates=(pg_config "/usr/lib/postgresql/$pg_major/bin/pg_config")
+    local candidate candidates=(pg_config "/usr/lib/postgresql/$pg_default/bin/pg_config")
     [[ -z ${PG_CONFIG:-} ]] || candidates=("$PG_CONFIG")
     for candidate in "${candidates[@]}"; do
-        if [[ $("$candidate" --version 2>/dev/null) == "PostgreSQL $pg_major."* ]]; then
+        if [[ " ${pg_majors[*]} " == *" $(major_of "$candidate") "* ]] &&
+            [[ -n ${PG_CONFIG:-} || -e $("$candidate" --includedir-server)/postgres.h ]]; then
             printf '%s\n' "$candidate"
             return
         fi
     done
-    die "${candidates[0]} is not PostgreSQL $pg_major's pg_config; run scripts/setup, or set PG_CONFIG"
+    die "${candidates[0]} is not the pg_config of PostgreSQL ${pg_majors[0]} to ${pg_majors[-1]}; run scripts/setup, or set PG_CONFIG"
 }
+
+# The extension's version.
+extension_version() { sed -n "s/^default_version *= *'\(.*\)'.*/\1/p" "$root/pg_extension/bsse.control"; }
+
+# Where `make package` writes.
+package_file() {
+    echo "$root/dist/postgresql-$(major_of "$(find_pg_config)")-bsse_$(extension_version)_$(dpkg --print-architecture).deb"
+}
+
+# Prints what CREATE EXTENSION runs. The parts go in name order, whatever the locale.
+install_script() { printf '%s\0' "$root"/pg_extension/sql/*.sql | LC_ALL=C sort -z | xargs -0 cat; }
 
 # PostgreSQL refuses to run as root, so root lends it another account.
 server_user=
@@ -50,6 +67,13 @@ server_tmp() {
     tmp=$(realpath -- "${TMPDIR:-/tmp}")
     as_server test -x "$tmp" || tmp=/tmp
     printf '%s\n' "$tmp"
+}
+
+# Makes a directory whose name is predictable. We run what is in it, so accept only one of our own.
+own_directory() {
+    mkdir -m 755 "$1" 2>/dev/null || true
+    [[ -d $1 && ! -L $1 && -O $1 && $(stat -c %a "$1") == *755 ]] ||
+        die "$1 is not a directory of yours with mode 755; remove it"
 }
 
 # Keeps the caller's connection settings from steering us to another server.

@@ -35,9 +35,5 @@ BEGIN
     END LOOP;
 END $$;
 
--- No DDL sets this for an array type.
-UPDATE pg_catalog.pg_type SET typanalyze = 'bsse.analyze_nothing'::regproc
-WHERE oid IN (SELECT typarray FROM pg_catalog.pg_type WHERE typanalyze = 'bsse.analyze_nothing'::regproc);
-
 CREATE CAST (varchar AS bsse_query) WITH FUNCTION bsse.to_query(text) AS IMPLICIT;
 

@@ -20,7 +20,7 @@ BEGIN ATOMIC
       AND indcollation[0] NOT IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic);
 END;
 
--- Names all that depends on the column, but for its default and `handled` indexes and constraints.
+-- Names all that depends on the column, but for its default, NOT NULL, and `handled` indexes and constraints.
 CREATE FUNCTION bsse.column_dependents(target regclass, target_column text, handled oid[]) RETURNS SETOF text
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -34,7 +34,8 @@ BEGIN
         JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
         LEFT JOIN pg_rewrite r ON (classid, objid) = (r.tableoid, r.oid)
         LEFT JOIN pg_attrdef d ON (classid, objid) = (d.tableoid, d.oid)
-        WHERE attrelid = ANY (tree) AND attname = target_column
+        LEFT JOIN pg_constraint k ON (classid, objid) = (k.tableoid, k.oid)
+        WHERE attrelid = ANY (tree) AND attname = target_column AND contype IS DISTINCT FROM 'n'
           AND ((adrelid, adnum) IS DISTINCT FROM (attrelid, attnum) OR attgenerated <> '')
           AND NOT (classid IN ('pg_class'::regclass, 'pg_constraint'::regclass)
                    AND coalesce(pg_partition_root(objid), objid) = ANY (handled))

@@ -159,6 +159,9 @@ BEGIN
             RAISE 'column "%" of relation % does not exist', c.name, i.source USING ERRCODE = 'undefined_column';
         ELSIF c.times > 1 THEN
             RAISE 'column "%" is named twice in %', c.name, c.list USING ERRCODE = 'duplicate_column';
+        ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = i.source AND attname = c.name AND attgenerated = 'v') THEN
+            RAISE 'column "%" is virtual, and a search index reads rows as they are stored', c.name
+                USING ERRCODE = 'feature_not_supported', HINT = 'Use a generated column that is STORED.';
         ELSIF c.list = 'words' AND c.type <> '@extschema@.bsse_text'::regtype THEN
             RAISE 'column "%" is of type %, not bsse_text', c.name, c.type USING ERRCODE = 'datatype_mismatch',
                 HINT = 'Encrypt it with bsse_encrypt_column(), or list it in filters.';

@@ -110,6 +110,18 @@ BEGIN
     END LOOP;
 END $$;
 
+-- SET EXPRESSION computes a generated column anew. A row of pg_attrdef has no age in the transaction that wrote it.
+CREATE FUNCTION bsse.search_before_rewrite() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    computes_values constant integer := 2;
+BEGIN
+    PERFORM bsse.mark_stale(i.source, 'a generated column was given another expression')
+    FROM bsse.search_indexes i, pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+    WHERE adrelid = pg_event_trigger_table_rewrite_oid() AND pg_event_trigger_table_rewrite_reason() & computes_values <> 0
+      AND adrelid = ANY (i.relations) AND attname = ANY (bsse.watched_columns(i)) AND attgenerated <> '' AND age(d.xmin) <= 0;
+END $$;
+
 CREATE FUNCTION bsse.search_after_drop() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -137,10 +149,12 @@ BEGIN
 END $$;
 
 REVOKE ALL ON FUNCTION bsse.mark_stale, bsse.follow_renames, bsse.follow_partitions, bsse.follow_types,
-    bsse.search_after_ddl, bsse.search_after_drop FROM PUBLIC;
+    bsse.search_after_ddl, bsse.search_before_rewrite, bsse.search_after_drop FROM PUBLIC;
 
 CREATE EVENT TRIGGER bsse_search_after_ddl ON ddl_command_end EXECUTE FUNCTION bsse.search_after_ddl();
+CREATE EVENT TRIGGER bsse_search_before_rewrite ON table_rewrite EXECUTE FUNCTION bsse.search_before_rewrite();
 CREATE EVENT TRIGGER bsse_search_after_drop ON sql_drop EXECUTE FUNCTION bsse.search_after_drop();
 ALTER EVENT TRIGGER bsse_search_after_ddl ENABLE ALWAYS;
+ALTER EVENT TRIGGER bsse_search_before_rewrite ENABLE ALWAYS;
 ALTER EVENT TRIGGER bsse_search_after_drop ENABLE ALWAYS;
 

@@ -141,6 +141,8 @@ BEGIN
         (relpersistence <> 'p', 'is unlogged or temporary; use ALTER TABLE ... SET LOGGED'),
         (relkind = 'r' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap'), 'is not stored as a heap'),
         (relkind = 'r' AND bsse.primary_key(c.oid) IS NULL, 'has no primary key, by which to follow its changes; add one'),
+        (EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indisexclusion),
+         'has a primary key WITHOUT OVERLAPS, by which its changes cannot be followed; use bsse_encrypt_column()'),
         (relkind = 'r' AND row_security_active(c.oid),
          'has row security that could hide rows from you; use a role with BYPASSRLS, or NO FORCE ROW LEVEL SECURITY'),
         (EXISTS (SELECT FROM pg_publication_tables WHERE (schemaname, tablename) = (

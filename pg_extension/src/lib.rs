@@ -10,6 +10,7 @@ mod column;
 mod compare;
 mod device;
 mod epoch;
+mod installed;
 mod keyring;
 #[allow(unsafe_code)]
 mod pg;

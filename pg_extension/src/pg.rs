@@ -27,6 +27,7 @@ pub mod socket;
 pub mod spi;
 pub mod transaction;
 pub mod types;
+mod version;
 mod writes;
 
 use std::ffi::{CStr, CString, c_char};

@@ -90,6 +90,7 @@ fn round_trips() -> i64 {
 }
 
 fn connect(address: &str) -> Connection {
+    crate::installed::require_served();
     let target = match address.parse::<SocketAddr>() {
         Ok(tcp) if tcp.ip().is_loopback() => Some(tcp.into()),
         _ => SockAddr::unix(address).ok().filter(|_| address.starts_with('/')),

@@ -7,7 +7,7 @@ use pgrx::{
     pg_guard, pg_sys,
 };
 
-use super::scope;
+use super::{scope, version};
 
 thread_local! {
     static REQUESTED: RefCell<BTreeSet<String>> = const { RefCell::new(BTreeSet::new()) };
@@ -72,7 +72,7 @@ pub extern "C-unwind" fn bsse_merger_main(database: pg_sys::Datum) {
     }
     // SAFETY: the usual start of a background worker, which then stops as a backend would.
     unsafe {
-        pg_sys::pqsignal(pg_sys::SIGTERM as c_int, Some(die));
+        version::handle_signal(pg_sys::SIGTERM, die);
         pg_sys::BackgroundWorkerUnblockSignals();
         let database = pg_sys::Oid::from(database.value() as u32);
         pg_sys::BackgroundWorkerInitializeConnectionByOid(database, pg_sys::InvalidOid, 0);

@@ -13,6 +13,7 @@ use super::{
     call::{Call, Dynamic},
     owned,
     types::Type,
+    version,
 };
 
 /// Functions that ask only whether their arguments are NULL, and the check on a unique column.
@@ -73,6 +74,9 @@ pub fn uses_of_encrypted_columns(call: Call, mut report: impl FnMut(Use, String)
                         {
                             report(Use::TypeChange, name);
                         }
+                    }
+                    other if Some(other) == version::SET_EXPRESSION => {
+                        expressions.push((Use::Generation, command.def));
                     }
                     _ => {}
                 }

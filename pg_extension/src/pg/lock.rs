@@ -43,20 +43,26 @@ impl Lock {
     /// Whether another process waits for this lock, which we hold.
     pub fn is_wanted(self) -> bool {
         let tag = self.tag();
-        // SAFETY: the tag is well-formed.
+        // `LockHasWaiters` crashes on a weak table lock, which takes the fast path. Nor can we ask
+        // for another mode to see if it is refused: from 17 on, a holder goes ahead of who waits.
+        // SAFETY: the tag is well-formed, and the list of locks is a copy, of `nelements`.
         unsafe {
             if let Self::Slot(..) = self {
                 return pg_sys::LockHasWaiters(&tag, self.mode(), false);
             }
-            // `LockHasWaiters` crashes on a weak table lock, which takes the fast path. So ask for
-            // a mode that we do not hold: it is refused while DROP, TRUNCATE or the like waits.
-            let probe = pg_sys::RowShareLock as pg_sys::LOCKMODE;
-            let outcome = pg_sys::LockAcquire(&tag, probe, false, true);
-            if outcome == pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL {
-                return true;
-            }
-            pg_sys::LockRelease(&tag, probe, false);
-            false
+            let key = |tag: &pg_sys::LOCKTAG| {
+                (tag.locktag_type, tag.locktag_field1, tag.locktag_field2, tag.locktag_field3)
+            };
+            let is_blocked = |other: &pg_sys::LockInstanceData| {
+                key(&other.locktag) == key(&tag)
+                    && pg_sys::DoLockModesConflict(self.mode(), other.waitLockMode)
+            };
+            // This counts holders too, but none on the fast path, and so spares most of the listing.
+            pg_sys::LockWaiterCount(&tag) > 1
+                && super::scope::with_scratch_memory(|| {
+                    let all = &*pg_sys::GetLockStatusData();
+                    (0..all.nelements as usize).any(|at| is_blocked(&*all.locks.add(at)))
+                })
         }
     }
 

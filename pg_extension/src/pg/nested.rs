@@ -13,6 +13,7 @@ use super::{
     rows::Tuple,
     scope,
     types::Type,
+    version,
 };
 
 /// A column whose type holds ciphertext.
@@ -168,8 +169,5 @@ unsafe fn changed_record(
 /// # Safety
 /// `record` is a composite type. The result lives as long as the current memory context.
 unsafe fn attributes<'a>(record: Type) -> &'a [pg_sys::FormData_pg_attribute] {
-    unsafe {
-        let layout = &*pg_sys::lookup_rowtype_tupdesc_copy(record.0, -1);
-        layout.attrs.as_slice(layout.natts as usize)
-    }
+    unsafe { version::attributes(pg_sys::lookup_rowtype_tupdesc_copy(record.0, -1)) }
 }

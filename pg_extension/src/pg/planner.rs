@@ -4,7 +4,10 @@ use std::{ffi::CStr, ptr::null_mut};
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::call::{Call, Dynamic};
+use super::{
+    call::{Call, Dynamic},
+    version,
+};
 
 impl Call {
     /// Answers the call of a planner support function. If both arguments of the supported function
@@ -35,7 +38,7 @@ unsafe fn simplify(
         }
         let (mut types, mut count) = (null_mut::<Oid>(), 0);
         pg_sys::get_func_signature(call.funcid, &mut types, &mut count);
-        let name = pg_sys::stringToQualifiedNameList(substitute.as_ptr());
+        let name = version::qualified_name(substitute);
         let other =
             pg_sys::FuncExpr { funcid: pg_sys::LookupFuncName(name, count, types, false), ..*call };
         // This inlines the function. It returns new nodes, so none points to this stack frame.

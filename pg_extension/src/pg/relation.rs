@@ -3,7 +3,7 @@
 use bsse_wire::{Code, Failure};
 use pgrx::pg_sys::{self, Oid};
 
-use super::{c_string, error::raise, owned, types::Type};
+use super::{c_string, error::raise, owned, types::Type, version};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Table(pub Oid);
@@ -69,7 +69,7 @@ impl Table {
 
     pub fn require_ownership(self) {
         let name = self.name();
-        if !unsafe { pg_sys::pg_class_ownercheck(self.0, pg_sys::GetUserId()) } {
+        if !unsafe { version::owns_table(self.0) } {
             let message = format!("must be owner of table {name}");
             raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message));
         }
@@ -87,7 +87,8 @@ impl Table {
 
     /// Requires SELECT on the table, or on each of these columns.
     pub fn require_select<'a>(self, mut columns: impl Iterator<Item = &'a Column>) {
-        let (select, granted) = (pg_sys::ACL_SELECT, pg_sys::AclResult::ACLCHECK_OK);
+        let (select, granted) =
+            (pg_sys::ACL_SELECT as pg_sys::AclMode, pg_sys::AclResult::ACLCHECK_OK);
         let allowed = unsafe {
             let user = pg_sys::GetUserId();
             pg_sys::pg_class_aclcheck(self.0, user, select) == granted
@@ -125,6 +126,6 @@ impl Column {
     }
 
     pub fn has_c_collation(&self) -> bool {
-        [pg_sys::C_COLLATION_OID, pg_sys::POSIX_COLLATION_OID].contains(&self.collation)
+        [pg_sys::C_COLLATION_OID, version::POSIX_COLLATION].contains(&self.collation)
     }
 }

@@ -12,6 +12,7 @@ use super::{
     rows::Tuple,
     scope,
     transaction::Snapshot,
+    version,
 };
 
 /// The firing of a trigger before a row is inserted or updated.
@@ -100,7 +101,7 @@ impl RowChange {
         // SAFETY: the tuple is of the trigger's table, and the column's length is checked.
         unsafe {
             let layout = (*self.relation()).rd_att;
-            let columns = (*layout).attrs.as_slice((*layout).natts as usize);
+            let columns = version::attributes(layout);
             assert_eq!(columns[number as usize - 1].attlen, -1, "the column has a fixed length");
             let datum = pg_sys::heap_getattr(tuple, number.into(), layout, &mut null);
             (!null).then(|| datum.cast_mut_ptr())
@@ -198,22 +199,9 @@ impl Rewriter {
             let modify = |tuple, (number, datum)| modified(relation, tuple, number, datum);
             let tuple = changes(&self.row(0)).into_iter().fold(tuple, modify);
             pg_sys::ExecForceStoreHeapTuple(tuple, new, false);
-            let mut index_it = false;
-            pg_sys::simple_table_tuple_update(relation, &mut place, new, snapshot, &mut index_it);
-            if index_it {
-                let (target, state) = (self.target, self.state);
-                pg_sys::ExecInsertIndexTuples(
-                    target,
-                    new,
-                    state,
-                    false,
-                    false,
-                    null_mut(),
-                    null_mut(),
-                );
-                pg_sys::MemoryContextReset(
-                    (*(*state).es_per_tuple_exprcontext).ecxt_per_tuple_memory,
-                );
+            version::update_row(self.target, self.state, &mut place, new, snapshot);
+            if let Some(context) = (*self.state).es_per_tuple_exprcontext.as_ref() {
+                pg_sys::MemoryContextReset(context.ecxt_per_tuple_memory);
             }
         };
         // SAFETY: the relation is open, and the slots keep their rows until the next call.
@@ -267,9 +255,9 @@ unsafe fn modified(
             tuple,
             (*relation).rd_att,
             1,
-            &mut number,
-            &mut datum,
-            &mut null,
+            &raw mut number,
+            &raw mut datum,
+            &raw mut null,
         )
     }
 }

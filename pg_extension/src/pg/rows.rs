@@ -12,6 +12,7 @@ use super::{
     rewrite::Place,
     transaction::{Snapshot, check_for_interrupts},
     types::Type,
+    version,
 };
 
 /// A cursor over the rows of one table.
@@ -76,11 +77,8 @@ impl Rows {
 
     /// The table's columns of an encrypted type.
     pub fn encrypted_columns(&self) -> Vec<Column> {
-        // SAFETY: the relation is open, and its descriptor has `natts` attributes.
-        let attributes = unsafe {
-            let layout = &*(*self.relation).rd_att;
-            layout.attrs.as_slice(layout.natts as usize)
-        };
+        // SAFETY: the relation is open.
+        let attributes = unsafe { version::attributes((*self.relation).rd_att) };
         attributes
             .iter()
             .filter(|column| {

@@ -4,7 +4,7 @@ use bsse_value::Kind;
 use bsse_wire::value::Content;
 use pgrx::pg_sys::{self, Oid};
 
-use super::{c_string, owned, scope};
+use super::{c_string, owned, scope, version};
 
 /// A type, with any domains over it taken off.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,10 +45,8 @@ impl Type {
                 pg_sys::get_multirange_range(self.0),
             ];
             if pg_sys::get_typ_typrelid(self.0) != Oid::INVALID {
-                let layout = &*pg_sys::lookup_rowtype_tupdesc_copy(self.0, -1);
-                parts.extend(
-                    layout.attrs.as_slice(layout.natts as usize).iter().map(|a| a.atttypid),
-                );
+                let layout = pg_sys::lookup_rowtype_tupdesc_copy(self.0, -1);
+                parts.extend(version::attributes(layout).iter().map(|field| field.atttypid));
             }
             parts.into_iter().filter(|&part| part != Oid::INVALID)
         };

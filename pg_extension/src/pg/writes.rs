@@ -2,9 +2,9 @@
 
 use std::{cell::Cell, iter};
 
-use pgrx::{PgList, pg_guard, pg_sys};
+use pgrx::{PgList, pg_sys};
 
-use super::{settings, types::Type};
+use super::{settings, types::Type, version};
 use crate::keyring;
 
 thread_local! {
@@ -15,26 +15,29 @@ pub(super) fn install() {
     // SAFETY: hooks are chained this way, once, as the library loads.
     unsafe {
         NEXT_HOOK.set(pg_sys::ExecutorCheckPerms_hook);
-        pg_sys::ExecutorCheckPerms_hook = Some(check_permissions);
+        pg_sys::ExecutorCheckPerms_hook = Some(version::check_permissions);
     }
 }
 
-/// Runs after PostgreSQL's own checks, for each query and each COPY.
-#[pg_guard]
-unsafe extern "C-unwind" fn check_permissions(tables: *mut pg_sys::List, report: bool) -> bool {
-    // SAFETY: the list is the statement's range table, and is passed on as it came.
+/// The hook's body. `pass_on` is given the next hook, to call with the arguments as they came.
+///
+/// # Safety
+/// `needs` is the statement's list of [`version::Permissions`].
+pub(super) unsafe fn check(
+    needs: *mut pg_sys::List,
+    pass_on: impl FnOnce(pg_sys::ExecutorCheckPerms_hook_type) -> bool,
+) -> bool {
     unsafe {
-        let entries = PgList::<pg_sys::RangeTblEntry>::from_pg(tables);
+        let entries = PgList::<version::Permissions>::from_pg(needs);
         if entries.iter_ptr().any(|entry| writes_ciphertext(&*entry)) {
             keyring::require_writer();
         }
-        let next = NEXT_HOOK.get();
-        next.is_none_or(|next| pg_sys::ffi::pg_guard_ffi_boundary(|| next(tables, report)))
+        pg_sys::ffi::pg_guard_ffi_boundary(|| pass_on(NEXT_HOOK.get()))
     }
 }
 
 /// A temporary table is the connection's own affair.
-unsafe fn writes_ciphertext(entry: &pg_sys::RangeTblEntry) -> bool {
+unsafe fn writes_ciphertext(entry: &version::Permissions) -> bool {
     let members = |set: *mut pg_sys::Bitmapset| {
         let after = move |&bit: &i32| Some(unsafe { pg_sys::bms_next_member(set, bit) });
         iter::successors(Some(-1), after).skip(1).take_while(|&bit| bit >= 0)
@@ -44,7 +47,7 @@ unsafe fn writes_ciphertext(entry: &pg_sys::RangeTblEntry) -> bool {
         number > 0
             && Type::of(unsafe { pg_sys::get_atttype(entry.relid, number) }).holds_ciphertext()
     };
-    entry.requiredPerms & (pg_sys::ACL_INSERT | pg_sys::ACL_UPDATE) != 0
+    entry.requiredPerms & (pg_sys::ACL_INSERT | pg_sys::ACL_UPDATE) as pg_sys::AclMode != 0
         && settings::session().is_some()
         && members(entry.insertedCols).chain(members(entry.updatedCols)).any(is_encrypted)
         && unsafe { pg_sys::get_rel_persistence(entry.relid) } as u8 != pg_sys::RELPERSISTENCE_TEMP

@@ -1,0 +1,133 @@
+//! What differs between PostgreSQL 15, 16, 17 and 18. No other file asks which it is built for.
+//!
+//! Each item does what the PostgreSQL item of a like name does, and is as safe to use.
+
+use std::{
+    ffi::{CStr, c_int},
+    ptr::null_mut,
+};
+
+use pgrx::pg_sys::{self, Oid};
+
+/// Builds for all versions go to one file, so `scripts/install` looks for this text in it.
+#[unsafe(no_mangle)]
+static BSSE_BUILT_FOR: &CStr = pg_sys::PG_VERSION_STR;
+
+/// 18 has no name for it.
+pub const POSIX_COLLATION: Oid = Oid::from_u32(951);
+
+/// What a statement needs of one table. 16 moved it out of the range table.
+#[cfg(feature = "pg15")]
+pub type Permissions = pg_sys::RangeTblEntry;
+#[cfg(not(feature = "pg15"))]
+pub type Permissions = pg_sys::RTEPermissionInfo;
+
+/// Runs after PostgreSQL's own checks, for each query and each COPY.
+#[pgrx::pg_guard]
+#[cfg(feature = "pg15")]
+pub unsafe extern "C-unwind" fn check_permissions(tables: *mut pg_sys::List, report: bool) -> bool {
+    unsafe { super::writes::check(tables, |next| next.is_none_or(|next| next(tables, report))) }
+}
+
+/// Runs after PostgreSQL's own checks, for each query and each COPY.
+#[pgrx::pg_guard]
+#[cfg(not(feature = "pg15"))]
+pub unsafe extern "C-unwind" fn check_permissions(
+    tables: *mut pg_sys::List,
+    needs: *mut pg_sys::List,
+    report: bool,
+) -> bool {
+    unsafe {
+        super::writes::check(needs, |next| next.is_none_or(|next| next(tables, needs, report)))
+    }
+}
+
+/// The columns of a descriptor, dropped ones too. They live as long as it does.
+pub unsafe fn attributes<'a>(layout: pg_sys::TupleDesc) -> &'a [pg_sys::FormData_pg_attribute] {
+    unsafe {
+        let count = (*layout).natts as usize;
+        #[cfg(not(feature = "pg18"))]
+        let first = (&raw const (*layout).attrs).cast();
+        // They follow an array of their compact forms.
+        #[cfg(feature = "pg18")]
+        let first = (*layout).compact_attrs.as_ptr().add(count).cast();
+        std::slice::from_raw_parts(first, count)
+    }
+}
+
+/// Whether the current role has the privileges of the table's owner.
+pub unsafe fn owns_table(table: Oid) -> bool {
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::pg_class_ownercheck(table, pg_sys::GetUserId());
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::object_ownercheck(pg_sys::RelationRelationId, table, pg_sys::GetUserId());
+    }
+}
+
+pub unsafe fn qualified_name(text: &CStr) -> *mut pg_sys::List {
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::stringToQualifiedNameList(text.as_ptr());
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::stringToQualifiedNameList(text.as_ptr(), null_mut());
+    }
+}
+
+pub unsafe fn handle_signal(signal: u32, handler: unsafe extern "C-unwind" fn(c_int)) {
+    #[cfg(not(feature = "pg18"))]
+    use pg_sys::pqsignal;
+    #[cfg(feature = "pg18")]
+    use pg_sys::pqsignal_be as pqsignal;
+    unsafe { pqsignal(signal as c_int, Some(handler)) };
+}
+
+/// Makes `row` the next version of the one at `place`, and gives it the index entries that it needs.
+#[cfg(feature = "pg15")]
+pub unsafe fn update_row(
+    target: *mut pg_sys::ResultRelInfo,
+    state: *mut pg_sys::EState,
+    place: &mut pg_sys::ItemPointerData,
+    row: *mut pg_sys::TupleTableSlot,
+    snapshot: pg_sys::Snapshot,
+) {
+    let mut has_moved = false;
+    unsafe {
+        let table = (*target).ri_RelationDesc;
+        pg_sys::simple_table_tuple_update(table, place, row, snapshot, &mut has_moved);
+        if has_moved {
+            pg_sys::ExecInsertIndexTuples(target, row, state, false, false, null_mut(), null_mut());
+        }
+    }
+}
+
+/// Makes `row` the next version of the one at `place`, and gives it the index entries that it needs.
+/// A HOT update may now change what a BRIN index covers, which must then be told.
+#[cfg(not(feature = "pg15"))]
+pub unsafe fn update_row(
+    target: *mut pg_sys::ResultRelInfo,
+    state: *mut pg_sys::EState,
+    place: &mut pg_sys::ItemPointerData,
+    row: *mut pg_sys::TupleTableSlot,
+    snapshot: pg_sys::Snapshot,
+) {
+    use pg_sys::TU_UpdateIndexes::{TU_None, TU_Summarizing};
+    let mut indexes = TU_None;
+    unsafe {
+        let table = (*target).ri_RelationDesc;
+        pg_sys::simple_table_tuple_update(table, place, row, snapshot, &mut indexes);
+        if indexes != TU_None {
+            let (conflict, arbiters, is_hot) = (null_mut(), null_mut(), indexes == TU_Summarizing);
+            pg_sys::ExecInsertIndexTuples(
+                target, row, state, false, false, conflict, arbiters, is_hot,
+            );
+        }
+    }
+}
+
+/// The command of `ALTER TABLE` that gives a generated column another expression.
+#[cfg(any(feature = "pg15", feature = "pg16"))]
+pub const SET_EXPRESSION: Option<pg_sys::AlterTableType::Type> = None;
+#[cfg(not(any(feature = "pg15", feature = "pg16")))]
+pub const SET_EXPRESSION: Option<pg_sys::AlterTableType::Type> =
+    Some(pg_sys::AlterTableType::AT_SetExpression);
