@@ -3,6 +3,7 @@
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
 .PHONY: manifest-test gramine-test firmware-test tools-debug tools-release demo
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
+.PHONY: package package-test freeze versions-test pg-upgrade-test
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -12,7 +13,7 @@ override QUERY := $(value QUERY)
 export DATA QUERY PG_CONFIG PREFIX DESTDIR BSSE_DATA
 MAKEOVERRIDES =
 
-# PROFILE=debug makes install, demo and the benchmarks use the unoptimised build.
+# PROFILE=debug makes install, package, demo and the benchmarks use the unoptimised build.
 PROFILE = release
 
 TOOLS = scripts/staged $(PROFILE) "$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools"
@@ -39,6 +40,12 @@ release: setup-build ## Build the extension, the worker and bsse, optimised
 
 install: $(if $(filter debug,$(PROFILE)),build,release) ## Install them (PG_CONFIG, PREFIX, DESTDIR)
 	@scripts/install $(PROFILE)
+
+package: $(if $(filter debug,$(PROFILE)),build,release) ## Make a .deb in dist/ (PG_CONFIG)
+	@packaging/build $(PROFILE)
+
+freeze: ## Keep this version's install script as released
+	@scripts/freeze
 
 tools-debug: build
 
@@ -73,6 +80,15 @@ bench-oblivious: tools-$(PROFILE) ## An oblivious vault beside a plaintext table
 	@$(TOOLS) oblivious
 
 test: setup manifest-test firmware-test cargo-test isolation regress ## Run every test (BSSE_DATA=folder adds real corpora, BSSE_LARGE=1 huge documents)
+
+versions-test: setup ## Run every test on each PostgreSQL, and pg_upgrade (V='15 18')
+	@scripts/test-versions $(V)
+
+pg-upgrade-test: setup ## Test pg_upgrade from PG_CONFIG's version to another (V=18)
+	@scripts/test-versions --upgrade-to $(or $(V),18)
+
+package-test: package ## Install the package, and from a clone, in a private root; run the README's example
+	@packaging/test $(PROFILE)
 
 cargo-test: build
 	scripts/staged debug $(CARGO) test --workspace --no-fail-fast
@@ -114,8 +130,8 @@ lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	scripts/python-tool ruff format --check
 	scripts/python-tool ruff check
 	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))
-	shellcheck --external-sources scripts/* .ci/run gramine/regress
 	shellcheck tests/samples/*/*.sh
+	shellcheck --external-sources scripts/* .ci/run gramine/regress packaging/build packaging/test packaging/post*
 
 clean: ## Remove what was built
-	rm -rf target results
+	rm -rf target results dist

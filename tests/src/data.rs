@@ -1,9 +1,9 @@
 //! Real corpora, from the folder that the setting `BSSE_DATA` names.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use flate2::read::MultiGzDecoder;
 
@@ -12,10 +12,7 @@ use flate2::read::MultiGzDecoder;
 /// With no data folder this says that the calling test was skipped, and returns `None`.
 pub fn bytes(name: &str) -> Option<Vec<u8>> {
     let Some(folder) = env::var_os("BSSE_DATA").filter(|folder| !folder.is_empty()) else {
-        let thread = thread::current();
-        let test = thread.name().unwrap_or("a test");
-        // Not eprintln!, which the test runner hides when the test passes.
-        let _ = writeln!(io::stderr(), "SKIPPED {test}: needs {name} in BSSE_DATA");
+        crate::skipped(&format!("needs {name} in BSSE_DATA"));
         return None;
     };
     let path = crate::repository().join(folder).join(name);

@@ -25,6 +25,7 @@ mod session;
 pub mod tap;
 pub mod zipf;
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -51,6 +52,13 @@ pub fn plain_database() -> Database<'static> {
 pub fn repository() -> &'static Path {
     let manifest_dir = Path::new(env!("CARGO_MANIFEST_DIR"));
     manifest_dir.parent().expect("the crate is in a workspace")
+}
+
+/// Says that the calling test leaves out some or all of its work, and why.
+pub fn skipped(reason: &str) {
+    let thread = std::thread::current();
+    // Not eprintln!, which the test runner hides when the test passes.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {reason}", thread.name().unwrap_or("a test"));
 }
 
 /// Waits for something that another process is about to do. The limit only ends a hung test.
