@@ -23,7 +23,7 @@ struct Bench<'a> {
 }
 
 pub fn run() -> Result<()> {
-    let seconds = count_setting("DURATION", 2)?;
+    let seconds = count_setting("DURATION", 1)?;
     heading("bsse on ciphertext, beside tsvector + GIN on plaintext");
     let corpus = Mail::from_settings()?;
     let cluster = mail::start_cluster()?;
@@ -55,7 +55,7 @@ impl Bench<'_> {
             // Long enough for GIN to empty its pending list, and for bsse to merge, many times.
             let mut measure = |route: &Route, script| {
                 build::settle(&mut sql);
-                route.load(script, clients, 3 * self.seconds)
+                route.load(script, clients, 6 * self.seconds)
             };
             let (theirs, ours) = (measure(&self.plain, &gin)?, measure(&self.direct, &bsse)?);
             let each = Score::new(theirs.milliseconds_each, ours.milliseconds_each);

@@ -2,14 +2,14 @@
 //! transaction may fail or wait long.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use bsse_tests::proxy::Proxy;
 use bsse_tests::{Database, MEMBER, PASSWORD, Session, eventually, succeed};
 
+use crate::pgbench::{Log, Logged, percentile};
 use crate::report::{Checks, grouped, heading, seconds, table};
 use crate::{count_setting, mail};
 
@@ -24,15 +24,7 @@ const LONGEST_WAIT_SECONDS: f64 = 2.0;
 struct Traffic {
     name: String,
     process: Child,
-    logs: PathBuf,
-}
-
-/// What a pgbench logged.
-#[derive(Default)]
-struct Outcome {
-    waits: Vec<f64>,
-    writes: usize,
-    failures: usize,
+    log: Log,
 }
 
 /// By id, each row's address and how often that has changed.
@@ -78,9 +70,9 @@ pub fn run() -> Result<()> {
     let outcomes = traffic.iter_mut().map(Traffic::stop).collect::<Result<Vec<_>>>()?;
 
     heading("Transactions, from when each was due");
-    let line = |(traffic, outcome): (&Traffic, &Outcome)| {
-        let ms = |share| format!("{:.1} ms", outcome.wait(share) * 1e3);
-        [traffic.name.clone(), grouped(outcome.waits.len()), ms(0.5), ms(0.99), ms(1.0)]
+    let line = |(traffic, outcome): (&Traffic, &Logged)| {
+        let ms = |percent| format!("{:.1} ms", percentile(&outcome.transactions, percent));
+        [traffic.name.clone(), grouped(outcome.transactions.len()), ms(50), ms(99), ms(100)]
     };
     let lines: Vec<_> = traffic.iter().zip(&outcomes).map(line).collect();
     table(["", "count", "median", "p99", "longest"], &lines);
@@ -92,8 +84,10 @@ pub fn run() -> Result<()> {
     checks.check(failures == 0, &format!("no client aborted or failed ({failures} did)"));
     let kind = sql.value("SELECT pg_typeof(email) FROM account WHERE id = 0");
     checks.check(kind == "bsse_text", &format!("the column is encrypted: it is {kind}"));
-    check_ledger(&mut checks, &mut sql, rows, outcomes.iter().map(|o| o.writes).sum())?;
-    let longest = outcomes.iter().map(|outcome| outcome.wait(1.0)).fold(0.0, f64::max);
+    let transactions: Vec<_> = outcomes.into_iter().flat_map(|it| it.transactions).collect();
+    let writes = transactions.iter().filter(|it| it.script < WRITING).count();
+    check_ledger(&mut checks, &mut sql, rows, writes)?;
+    let longest = percentile(&transactions, 100) / 1e3;
     checks.check(
         longest <= LONGEST_WAIT_SECONDS,
         &format!(
@@ -167,30 +161,18 @@ fn check_ledger(checks: &mut Checks, sql: &mut Session, rows: usize, writes: usi
 
 impl Traffic {
     fn start(mut pgbench: Command, name: &str, folder: &Path) -> Result<Self> {
-        let logs = folder.join(name);
-        fs::create_dir(&logs)?;
-        pgbench.args(["--client=2", "--time=86400", "--log", "--log-prefix"]).arg(logs.join("log"));
-        Ok(Self { name: name.into(), process: pgbench.stdout(Stdio::null()).spawn()?, logs })
+        let log = Log::of(&mut pgbench, folder, name)?;
+        let process = pgbench.args(["--client=2", "--time=86400"]).stdout(Stdio::null()).spawn()?;
+        Ok(Self { name: name.into(), process, log })
     }
 
-    fn stop(&mut self) -> Result<Outcome> {
+    fn stop(&mut self) -> Result<Logged> {
         // It takes the alarm for the end of its time, and finishes what it has begun.
         succeed(Command::new("sh").args(["-c", &format!("kill -ALRM {}", self.process.id())]));
-        let mut outcome = Outcome::default();
-        outcome.failures += usize::from(!self.process.wait()?.success());
-        let file = fs::read_dir(&self.logs)?.next().context("pgbench wrote no log")??;
-        for line in fs::read_to_string(file.path())?.lines() {
-            // A failed transaction has a word in place of its latency.
-            let mut fields = line.split(' ').skip(2).map(str::parse::<usize>);
-            let (Some(Ok(microseconds)), Some(Ok(script))) = (fields.next(), fields.next()) else {
-                outcome.failures += 1;
-                continue;
-            };
-            outcome.waits.push(microseconds as f64 / 1e6);
-            outcome.writes += usize::from(script < WRITING);
-        }
-        outcome.waits.sort_by(f64::total_cmp);
-        Ok(outcome)
+        let has_aborted = !self.process.wait()?.success();
+        let mut logged = self.log.take()?;
+        logged.failures += usize::from(has_aborted);
+        Ok(logged)
     }
 }
 
@@ -198,13 +180,5 @@ impl Drop for Traffic {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
-    }
-}
-
-impl Outcome {
-    /// The wait, in seconds, that this share of the transactions did not exceed.
-    fn wait(&self, share: f64) -> f64 {
-        let place = (self.waits.len().saturating_sub(1) as f64 * share) as usize;
-        self.waits.get(place).copied().unwrap_or(f64::NAN)
     }
 }

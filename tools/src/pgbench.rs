@@ -1,9 +1,10 @@
 //! Times the scripts in `bench/`.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bsse_tests::{Database, Session, repository, succeed};
 
 /// A way to reach a database: logged out, in a direct session, or through a proxy that logs in.
@@ -27,6 +28,26 @@ pub struct Load {
     pub p99: f64,
 }
 
+/// The folder in which one pgbench logs each of its transactions.
+pub struct Log(PathBuf);
+
+/// What a [`Log`] holds.
+#[derive(Default)]
+pub struct Logged {
+    /// Those that succeeded, in the order in which they ended.
+    pub transactions: Vec<Transaction>,
+    pub failures: usize,
+}
+
+pub struct Transaction {
+    /// Its script's place on the command line, from 0.
+    pub script: usize,
+    /// Under `--rate`, from when it was due.
+    pub milliseconds: f64,
+    /// In seconds since 1970.
+    pub end: f64,
+}
+
 impl Route<'_> {
     pub fn connect(&self) -> Session {
         match &self.token {
@@ -42,31 +63,20 @@ impl Route<'_> {
     }
 
     pub fn load(&self, script: &Script, clients: usize, seconds: usize) -> Result<Load> {
-        let logs = self.database.cluster().dir().join("load");
-        fs::create_dir(&logs)?;
         let mut pgbench = self.running(script);
         pgbench.args([format!("--client={clients}"), format!("--time={seconds}")]);
-        pgbench.args(["--log", "--log-prefix"]).arg(logs.join("log"));
+        let log = Log::of(&mut pgbench, self.database.cluster().dir(), "load")?;
         let milliseconds_each = milliseconds_each(&mut pgbench)?;
-        let log = fs::read_dir(&logs)?.next().context("pgbench wrote no log")??.path();
-        let microseconds = |line: &str| line.split(' ').nth(2)?.parse().ok();
-        let mut times: Vec<u32> =
-            fs::read_to_string(log)?.lines().filter_map(microseconds).collect();
-        fs::remove_dir_all(logs)?;
-        times.sort_unstable();
-        let p99 = times.get(times.len() * 99 / 100).context("no transaction ended")?;
-        Ok(Load { milliseconds_each, p99: f64::from(*p99) / 1e3 })
+        let Logged { transactions, failures } = log.take()?;
+        ensure!(failures == 0, "{failures} transactions failed");
+        Ok(Load { milliseconds_each, p99: percentile(&transactions, 99) })
     }
 
     /// The rows that `statement` gives when warm, and the round trips to the worker that it takes.
     pub fn trial(&self, statement: &str) -> (Vec<String>, i64) {
         let mut sql = self.connect();
         sql.run(statement);
-        let mut count = || sql.number("SELECT bsse.round_trips()");
-        let (first, before) = (count(), count());
-        let rows = sql.rows(statement);
-        let counting = before - first;
-        (rows, sql.number("SELECT bsse.round_trips()") - before - counting)
+        counting_trips(&mut sql, |sql| sql.rows(statement))
     }
 
     fn running(&self, script: &Script) -> Command {
@@ -87,6 +97,56 @@ impl Script {
         let line = text.lines().last().context("the script is empty")?.to_owned();
         Ok(values.iter().fold(line, |line, (name, value)| line.replace(&format!(":{name}"), value)))
     }
+}
+
+impl Log {
+    /// Has `pgbench` log into a new folder `name` of `parent`.
+    pub fn of(pgbench: &mut Command, parent: &Path, name: &str) -> Result<Self> {
+        let folder = parent.join(name);
+        fs::create_dir(&folder)?;
+        pgbench.args(["--log", "--log-prefix"]).arg(folder.join("log"));
+        Ok(Self(folder))
+    }
+
+    /// Reads and removes the log of a pgbench that has ended.
+    pub fn take(&self) -> Result<Logged> {
+        let file = fs::read_dir(&self.0)?.next().context("pgbench wrote no log")??;
+        let mut logged = Logged::default();
+        for line in fs::read_to_string(file.path())?.lines() {
+            match Transaction::parse(line) {
+                Some(transaction) => logged.transactions.push(transaction),
+                None => logged.failures += 1,
+            }
+        }
+        fs::remove_dir_all(&self.0)?;
+        Ok(logged)
+    }
+}
+
+impl Transaction {
+    /// A failed transaction has a word in place of its latency.
+    fn parse(line: &str) -> Option<Self> {
+        let mut fields = line.split(' ').skip(2).map(str::parse::<f64>);
+        let mut next = || fields.next()?.ok();
+        let (milliseconds, script) = (next()? / 1e3, next()? as usize);
+        Some(Self { script, milliseconds, end: next()? + next()? / 1e6 })
+    }
+}
+
+/// The milliseconds that this many in a hundred of `transactions` took at most. NaN if there are none.
+pub fn percentile(transactions: &[Transaction], percent: usize) -> f64 {
+    let mut times: Vec<_> = transactions.iter().map(|it| it.milliseconds).collect();
+    times.sort_by(f64::total_cmp);
+    let within = (times.len() * percent).div_ceil(100);
+    within.checked_sub(1).map_or(f64::NAN, |place| times[place])
+}
+
+/// Does `work`, and counts its round trips to the worker, less any that counting takes.
+pub fn counting_trips<T>(sql: &mut Session, work: impl FnOnce(&mut Session) -> T) -> (T, i64) {
+    let count = |sql: &mut Session| sql.number("SELECT bsse.round_trips()");
+    let [_, first, before] = [(); 3].map(|()| count(sql));
+    let result = work(sql);
+    (result, count(sql) - before - (before - first))
 }
 
 /// A pgbench that runs in `bench/`, with prepared statements, in the session of `token`.

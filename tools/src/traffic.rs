@@ -1,7 +1,5 @@
 //! Sustained writes and searches at once: nothing may fail, drift, pile up or slow down.
 
-use std::fs;
-use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -11,6 +9,7 @@ use bsse_tests::{Cluster, Database, Session};
 
 use crate::count_setting;
 use crate::mail::{self, Mail};
+use crate::pgbench::{Log, Logged, Transaction, percentile};
 use crate::report::{Checks, grouped, heading, size, table};
 
 /// pgbench's scripts with their weights. Inserts and deletes balance, so the table keeps its size.
@@ -27,7 +26,7 @@ const PERIODS: usize = 5;
 /// What happened in one part of the run. The index's figures are the largest sampled.
 #[derive(Default)]
 struct Period {
-    search_milliseconds: Vec<f64>,
+    searches: Vec<Transaction>,
     writes: usize,
     pending: i64,
     segments: i64,
@@ -60,17 +59,15 @@ pub fn run() -> Result<()> {
     let merge_after = sql.number("SHOW bsse.merge_after");
 
     let mut periods: [Period; PERIODS] = Default::default();
-    let logs = cluster.dir().join("pgbench");
-    fs::create_dir(&logs)?;
-    let mut pgbench = mail::pgbench(&database, &mut sql)
+    let mut pgbench = mail::pgbench(&database, &mut sql);
+    let log = Log::of(&mut pgbench, cluster.dir(), "pgbench")?;
+    let mut pgbench = pgbench
         .args(SCRIPTS.map(|script| format!("--file={script}")))
         .args([format!("--client={clients}"), format!("--time={duration}")])
         .arg(format!("--define=rows={rows}"))
         .arg(format!("--define=words={{{}}}", FREQUENT_WORDS.join(",")))
         .arg(format!("--define=word_count={}", FREQUENT_WORDS.len()))
         .arg(format!("--progress={}", duration / PERIODS))
-        .args(["--log", "--log-prefix"])
-        .arg(logs.join("log"))
         .stdout(Stdio::null())
         .spawn()?;
     let start = Instant::now();
@@ -82,10 +79,18 @@ pub fn run() -> Result<()> {
         }
         std::thread::sleep(Duration::from_millis(250));
     };
-    let failed = read_log(&logs, duration, &mut periods)?;
+    let Logged { transactions, failures: failed } = log.take()?;
+    let first = transactions.first().context("no transaction ended")?.end;
+    for transaction in transactions {
+        let period = &mut periods[period_at(transaction.end - first, duration)];
+        match transaction.script {
+            0 => period.searches.push(transaction),
+            _ => period.writes += 1,
+        }
+    }
 
     heading("Over time");
-    show(&mut periods, duration);
+    show(&periods, duration);
 
     heading("Result");
     let mut checks = Checks::default();
@@ -114,7 +119,8 @@ impl Period {
     }
 
     fn mean_search(&self) -> f64 {
-        self.search_milliseconds.iter().sum::<f64>() / self.search_milliseconds.len() as f64
+        self.searches.iter().map(|search| search.milliseconds).sum::<f64>()
+            / self.searches.len() as f64
     }
 }
 
@@ -134,46 +140,20 @@ fn is_error(line: &str) -> bool {
         && !line.contains("canceling autovacuum task")
 }
 
-/// Sorts pgbench's line for each transaction into the periods, and returns how many failed.
-fn read_log(folder: &Path, duration: usize, periods: &mut [Period]) -> Result<usize> {
-    let file = fs::read_dir(folder)?.next().context("pgbench wrote no log")??;
-    let (mut failed, mut start) = (0, None);
-    for line in fs::read_to_string(file.path())?.lines() {
-        let fields: Vec<_> = line.split(' ').map(|field| field.parse::<f64>().ok()).collect();
-        // A failed transaction has a word in place of its latency.
-        let [_, _, Some(latency), Some(script), Some(second), Some(microsecond)] = fields[..]
-        else {
-            failed += 1;
-            continue;
-        };
-        let end = second + microsecond / 1e6;
-        let period = &mut periods[period_at(end - *start.get_or_insert(end), duration)];
-        if script == 0.0 {
-            period.search_milliseconds.push(latency / 1e3);
-        } else {
-            period.writes += 1;
-        }
-    }
-    Ok(failed)
-}
-
-fn show(periods: &mut [Period], duration: usize) {
-    let row = |(i, period): (usize, &mut Period)| {
-        period.search_milliseconds.sort_by(f64::total_cmp);
-        let searches = &period.search_milliseconds;
-        let p99 = searches.get(searches.len() * 99 / 100).unwrap_or(&f64::NAN);
+fn show(periods: &[Period], duration: usize) {
+    let row = |(i, period): (usize, &Period)| {
         [
             format!("{}-{} s", i * duration / PERIODS, (i + 1) * duration / PERIODS),
             grouped(period.writes),
-            grouped(searches.len()),
+            grouped(period.searches.len()),
             format!("{:.1} ms", period.mean_search()),
-            format!("{p99:.1} ms"),
+            format!("{:.1} ms", percentile(&period.searches, 99)),
             period.pending.to_string(),
             period.segments.to_string(),
             size(period.bytes as f64),
         ]
     };
-    let rows: Vec<_> = periods.iter_mut().enumerate().map(row).collect();
+    let rows: Vec<_> = periods.iter().enumerate().map(row).collect();
     table(
         ["", "writes", "searches", "mean", "p99", "most pending", "most segments", "most size"],
         &rows,

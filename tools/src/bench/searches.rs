@@ -1,4 +1,4 @@
-//! Ranked and boolean searches: warm, cold and through the proxy.
+//! Ranked and boolean searches: warm and cold, direct and through the proxy.
 
 use std::collections::HashSet;
 
@@ -8,12 +8,23 @@ use bsse_tests::zipf::FREQUENT_WORDS;
 use bsse_tests::{Session, literal};
 
 use super::Bench;
-use crate::pgbench::{Route, Script};
+use crate::pgbench::{Route, Script, counting_trips};
 use crate::report::{grouped, seconds};
 use crate::scorecard::{Score, Target};
 
 /// A query, as PostgreSQL and as bsse spell it.
 type Query<'a> = [&'a str; 2];
+
+/// The ways in which each search is timed. Every one stands beside GIN's warm time.
+const WAYS: [&str; 4] =
+    ["", "  through the proxy", "  with a cold worker", "  with a cold worker, through the proxy"];
+
+/// A kind of script and a query for it, with its scores so far in the order of [`WAYS`].
+struct Search<'a> {
+    kind: &'a str,
+    query: Query<'a>,
+    scores: Vec<Score>,
+}
 
 const BOOLEAN: [(&str, Query); 5] = [
     ("a word", ["time", "time"]),
@@ -60,60 +71,84 @@ impl Bench<'_> {
             anyhow::Ok(rows > 0)
         };
 
-        let mut words = Vec::new();
+        let (mut ranked, mut listed) = (Vec::new(), Vec::new());
+        let search = |kind, query| Search { kind, query, scores: Vec::new() };
         for word in FREQUENT_WORDS {
-            words.extend(has_rows([word; 2])?.then_some(word));
+            ranked.extend(has_rows([word; 2])?.then(|| search("top10", [word; 2])));
         }
-        ensure!(!words.is_empty(), "the corpus holds none of the benchmark's words");
+        ensure!(!ranked.is_empty(), "the corpus holds none of the benchmark's words");
         let boolean = BOOLEAN.map(|(what, query)| (what, query, Target::Better(3.0)));
         for (what, query, target) in
             boolean.into_iter().chain([("a rare word", [&*rare; 2], Target::Within(2.0))])
         {
-            if has_rows(query)? {
-                let theirs = self.plain.latency(&scripts("all", query)[0], self.seconds)?;
-                let score = self.beside(theirs, &self.direct, "all", query)?;
-                self.card.add(&format!("all matches, {what}"), score, "ms", target);
-            }
+            listed.extend(has_rows(query)?.then(|| (what, target, search("all", query))));
         }
         self.checks.check(all_agree, "both sides find the same rows");
-        self.rank(&words, &mut sql)
-    }
 
-    fn rank(&mut self, words: &[&str], sql: &mut Session) -> Result<()> {
-        let database = &self.direct.database;
-        let proxy = Proxy::start(&mut Proxy::logging_in(database, "bench"));
-        let sealed = Route { database: database.through(proxy.port), token: None };
-        let [mut warm, mut proxied, mut cold] = [const { Vec::new() }; 3];
-        for &word in words {
-            let theirs = self.plain.latency(&scripts("top10", [word; 2])[0], self.seconds)?;
-            warm.push(self.beside(theirs, &self.direct, "top10", [word; 2])?);
-            proxied.push(self.beside(theirs, &sealed, "top10", [word; 2])?);
-        }
-        for (&word, warm) in words.iter().zip(&warm) {
-            database.cluster().restart_worker();
-            self.direct.token = Some(sql.login("bench"));
-            let [_, statement] = statements("top10", [word; 2])?;
-            let before = sql.number("SELECT bsse.round_trips()");
-            let time = 1e3 * seconds(|| sql.try_table(&statement))?;
-            let round_trips = Some(sql.number("SELECT bsse.round_trips()") - before);
-            cold.push(Score { round_trips, ..Score::new(warm.plain, time) });
-        }
+        let mut all: Vec<_> =
+            ranked.iter_mut().chain(listed.iter_mut().map(|it| &mut it.2)).collect();
+        self.time_warm(&mut all)?;
+        self.time_cold(&mut all, &mut sql)?;
 
-        let mean = Score::mean(&warm);
-        self.card.add("top 10, geometric mean", mean, "ms", Target::Better(20.0));
-        for (word, score) in words.iter().zip(warm) {
-            self.card.add(&format!("  {word}"), score, "ms", Target::None);
+        let mean =
+            |way: usize| Score::mean(&Vec::from_iter(ranked.iter().map(|it| it.scores[way])));
+        let means: [_; WAYS.len()] = std::array::from_fn(mean);
+        self.add_ways("top 10, geometric mean", &means, &[20.0, 10.0, 3.0].map(Target::Better));
+        for Search { query, scores, .. } in &ranked {
+            self.card.add(&format!("top 10, {}", query[1]), scores[0], "ms", Target::None);
         }
-        self.card.add("top 10, proxy", Score::mean(&proxied), "ms", Target::Better(10.0));
-        self.card.add("top 10, cold worker", Score::mean(&cold), "ms", Target::Better(3.0));
-        self.checks.check(mean.gain() >= 5.0, "a ranked top 10 is at least 5 times as fast");
+        for (what, target, search) in listed {
+            self.add_ways(&format!("all matches, {what}"), &search.scores, &[target]);
+        }
+        self.checks.check(means[0].gain() >= 5.0, "a ranked top 10 is at least 5 times as fast");
         Ok(())
     }
 
-    fn beside(&self, theirs: f64, route: &Route, kind: &str, query: Query) -> Result<Score> {
-        let round_trips = Some(route.trial(&statements(kind, query)?[1]).1);
-        let ours = route.latency(&scripts(kind, query)[1], self.seconds)?;
-        Ok(Score { round_trips, ..Score::new(theirs, ours) })
+    fn time_warm(&mut self, searches: &mut [&mut Search]) -> Result<()> {
+        let database = &self.direct.database;
+        let proxy = Proxy::start(&mut Proxy::logging_in(database, "bench"));
+        let sealed = Route { database: database.through(proxy.port), token: None };
+        let mut routes_agree = true;
+        for Search { kind, query, scores } in searches {
+            let ([gin, bsse], [_, statement]) = (scripts(kind, *query), statements(kind, *query)?);
+            let theirs = self.plain.latency(&gin, self.seconds)?;
+            let mut answers = Vec::new();
+            for route in [&self.direct, &sealed] {
+                let (rows, round_trips) = route.trial(&statement);
+                let score = Score::new(theirs, route.latency(&bsse, self.seconds)?);
+                scores.push(Score { round_trips: Some(round_trips), ..score });
+                answers.push(rows);
+            }
+            routes_agree &= answers[0] == answers[1];
+        }
+        self.checks.check(routes_agree, "the proxy gives what a direct connection does");
+        Ok(())
+    }
+
+    /// Times each search once on each route, as the first of a new worker.
+    fn time_cold(&mut self, searches: &mut [&mut Search], direct: &mut Session) -> Result<()> {
+        let mut sealed = self.direct.database.sealed().connect();
+        for Search { kind, query, scores } in searches {
+            let [_, statement] = statements(kind, *query)?;
+            for sql in [&mut *direct, &mut sealed] {
+                self.direct.database.cluster().restart_worker();
+                sql.run(&Session::login_sql("bench"));
+                let (time, round_trips) =
+                    counting_trips(sql, |sql| seconds(|| sql.try_table(&statement)));
+                let score = Score::new(scores[0].plain, 1e3 * time?);
+                scores.push(Score { round_trips: Some(round_trips), ..score });
+            }
+        }
+        self.direct.token = Some(direct.login("bench"));
+        Ok(())
+    }
+
+    /// Only the first ways have `targets`.
+    fn add_ways(&mut self, what: &str, scores: &[Score], targets: &[Target]) {
+        for (n, (way, &score)) in WAYS.into_iter().zip(scores).enumerate() {
+            let target = targets.get(n).copied().unwrap_or(Target::None);
+            self.card.add(if n == 0 { what } else { way }, score, "ms", target);
+        }
     }
 }
 
