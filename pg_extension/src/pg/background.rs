@@ -36,6 +36,8 @@ pub fn transaction<T>(body: impl FnOnce() -> Option<T> + std::panic::UnwindSafe)
         if outcome.is_some() {
             pg_sys::PopActiveSnapshot();
             pg_sys::CommitTransactionCommand();
+            // Autovacuum goes by these counts of dead rows, and a busy merger never ends.
+            pg_sys::pgstat_report_stat(false);
         } else {
             pg_sys::AbortCurrentTransaction();
         }
@@ -82,6 +84,6 @@ pub extern "C-unwind" fn bsse_merger_main(database: pg_sys::Datum) {
         (c"default_transaction_read_only", c"off"),
     ]);
     crate::search::merger::run(BackgroundWorker::get_extra());
-    // SAFETY: between transactions. Autovacuum goes by these counts of dead rows.
+    // SAFETY: between transactions.
     unsafe { pg_sys::pgstat_report_stat(true) };
 }
