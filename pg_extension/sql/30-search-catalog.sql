@@ -4,13 +4,13 @@
 -- of schema bsse, with search_path pinned.
 
 -- Tables are named by regclass and columns by name, since OIDs and column numbers change in a
--- restore.
+-- restore. search/catalog.rs reads these columns by position, as storage.rs does an index's tables.
 CREATE TABLE bsse.search_indexes (
     -- Names its tables: bsse.search_N_blocks and so on.
-    number serial PRIMARY KEY,
+    number serial UNIQUE,
     -- Random. The index's keys derive from it.
     id uuid NOT NULL,
-    source regclass NOT NULL UNIQUE,
+    source regclass PRIMARY KEY,
     -- The source and its partitions.
     relations regclass[] NOT NULL,
     key_columns text[] NOT NULL,

@@ -26,6 +26,7 @@ mod samples;
 mod sandbox;
 mod scaling;
 mod sealed;
+mod search_paths;
 mod tenants;
 mod value_semantics;
 mod vault;

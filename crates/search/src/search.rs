@@ -1,5 +1,6 @@
 //! Searching: match every part of the index, count what scores need, score, and rank.
 
+mod keys;
 mod lists;
 mod pending;
 mod phrase;

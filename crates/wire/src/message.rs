@@ -206,7 +206,7 @@ pub enum Reply {
     Verdict(Verdict),
     /// `merge` as in [`Reply::Written`].
     Hits {
-        hits: Vec<Hit>,
+        hits: Hits,
         merge: Option<Token>,
     },
     /// `None` if there was nothing to merge.

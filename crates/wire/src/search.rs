@@ -128,12 +128,39 @@ pub enum Scoring {
     TfIdf,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Hit {
-    pub key: Bytes,
-    pub rank: Option<u32>,
-    /// An encrypted `float8`.
-    pub score: Option<Bytes>,
+/// The rows that a search returns, in order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Hits {
+    pub keys: RowKeys,
+    /// Whether the order is a ranking, and not just that of the keys.
+    pub is_ranked: bool,
+    /// An encrypted `float8` for each key, or none at all.
+    pub scores: Vec<Bytes>,
+}
+
+/// Primary keys, end to end, so that many cost no more allocations than one.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RowKeys {
+    bytes: Bytes,
+    lengths: Vec<u32>,
+}
+
+impl RowKeys {
+    /// A key is part of a message, so its length fits.
+    #[inline]
+    pub fn push(&mut self, key: &[u8]) {
+        self.bytes.extend_from_slice(key);
+        self.lengths.push(key.len() as u32);
+    }
+
+    /// `None` unless the lengths add up.
+    pub fn split(&self) -> Option<Vec<&[u8]>> {
+        let (mut keys, mut rest) = (Vec::with_capacity(self.lengths.len()), &self.bytes[..]);
+        for &length in &self.lengths {
+            keys.push(rest.split_off(..length as usize)?);
+        }
+        rest.is_empty().then_some(keys)
+    }
 }
 
 /// Asks for a snippet of the encrypted text `value`, with the matches of `query` marked.
@@ -156,4 +183,20 @@ pub struct Merged {
     pub consumed: Vec<Id>,
     /// Segments to delete.
     pub dropped: Vec<Id>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_come_apart_as_they_went_in_or_not_at_all() {
+        let (given, mut keys) = ([&b"elm"[..], b"", b"a"], RowKeys::default());
+        given.iter().for_each(|key| keys.push(key));
+        assert_eq!(keys.split(), Some(given.to_vec()));
+        for wrong in [0, 2, u32::MAX] {
+            keys.lengths[2] = wrong;
+            assert_eq!(keys.split(), None);
+        }
+    }
 }

@@ -6,7 +6,7 @@ use bsse_search::{
 };
 use bsse_value::Kind;
 use bsse_wire::{
-    Answer, Code, Failure, HeadlineRequest, Need, Reply, SearchRequest, Selection,
+    Answer, Code, Failure, HeadlineRequest, Hits, Need, Reply, SearchRequest, Selection,
     audit::Kept,
     value::{Content, MAX_LEN, QueryForm, Value, damaged},
 };
@@ -34,20 +34,29 @@ pub fn search(
     };
     let wanted = request.top.map(|top| top as usize + request.skip as usize);
     let search = Search { worker, part: &part, selection, query: &query, order };
-    let found = search.first(peer, wanted, request.bytewise_keys)?;
 
-    let ranked = query.sort.is_some() || scoring.is_some();
-    let seal = context.sealer(Content::Value(Kind::Float8));
-    let hits = found.into_iter().zip(1..).skip(request.skip as usize).map(|(hit, rank)| {
-        let score = scoring.map(|_| seal(&hit.score.to_be_bytes())).transpose()?;
-        let (key, score) = (hit.key.into(), score.map(Into::into));
-        Ok(bsse_wire::Hit { key, rank: ranked.then_some(rank), score })
-    });
+    let mut hits = Hits { is_ranked: order != Order::Key, ..Hits::default() };
+    if order == Order::Key && request.bytewise_keys && !selection.restricted {
+        let (index, state) = (part.index(&worker.engine), engine_state(&selection.state));
+        let mut skip = request.skip;
+        let take = |key: &[u8]| match skip.checked_sub(1) {
+            Some(left) => skip = left,
+            None => hits.keys.push(key),
+        };
+        PeerStore::new(peer).run(|store| index.keys(store, &state, &query, take))?;
+    } else {
+        let seal = scoring.map(|_| context.sealer(Content::Value(Kind::Float8)));
+        let found = search.first(peer, wanted, request.bytewise_keys)?;
+        for hit in found.iter().skip(request.skip as usize) {
+            hits.keys.push(&hit.key);
+            if let Some(seal) = &seal {
+                hits.scores.push(seal(&hit.score.to_be_bytes())?.into());
+            }
+        }
+    }
     let merge_due = worker.backlog.saw(part.id, selection.state.pending.len(), request.merge_after);
-    Ok(Reply::Hits {
-        hits: hits.collect::<Result<_, Failure>>()?,
-        merge: merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten(),
-    })
+    let merge = merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten();
+    Ok(Reply::Hits { hits, merge })
 }
 
 pub fn count(

@@ -89,6 +89,12 @@ pub fn select_as_caller<T: 'static>(
 }
 
 impl Row<'_> {
+    /// # Safety
+    /// `tuple` has this `layout`, and outlives the result.
+    pub(super) unsafe fn new(tuple: pg_sys::HeapTuple, layout: pg_sys::TupleDesc) -> Self {
+        Self { tuple, layout, result: PhantomData }
+    }
+
     /// The column at `index`, from 0, which is not NULL.
     pub fn get<T: FromDatum + IntoDatum + 'static>(&self, index: i32) -> T {
         self.nullable(index).expect("the column is not null")
@@ -149,8 +155,7 @@ fn run<T: 'static>(
         assert!(status >= 0, "SPI failed with status {status}");
         pg_sys::CurrentMemoryContext = memory;
         let rows = pg_sys::SPI_tuptable.as_ref().map_or_else(Vec::new, |table| {
-            let row =
-                |i| Row { tuple: *table.vals.add(i), layout: table.tupdesc, result: PhantomData };
+            let row = |i| Row::new(*table.vals.add(i), table.tupdesc);
             (0..table.numvals as usize).map(|i| each(row(i))).collect()
         });
         pg_sys::SPI_finish();

@@ -7,6 +7,7 @@ use super::{key::PrimaryKey, storage::Storage};
 use crate::pg::{
     error::raise,
     lock::{Lock, Mode},
+    lookup::{Key, Lookup},
     relation::{Column, Table},
     settings, spi,
     transaction::{self, Snapshot},
@@ -38,37 +39,52 @@ pub struct Columns {
 impl SearchIndex {
     /// The index of `table`, or of the table that it is a partition of.
     pub fn covering(table: Table, snapshot: &Snapshot) -> Option<Self> {
-        let find = |condition| Self::find(condition, table, snapshot);
-        // A partition that is being detached has no root, and only the slower way finds its index.
-        find("source = coalesce(pg_partition_root($1), $1)")
-            .or_else(|| find("$1 = ANY (relations)"))
+        let by_way_of = |sql| {
+            let source = spi::select(snapshot, sql, &[&table.0], |row| Table(row.get(0))).pop();
+            Self::find(source?, snapshot)
+        };
+        // A partition that is being detached has no root, and only the slowest way finds its index.
+        Self::find(table, snapshot)
+            .or_else(|| by_way_of("SELECT coalesce(pg_partition_root($1), $1)::oid"))
+            .or_else(|| {
+                by_way_of("SELECT source::oid FROM bsse.search_indexes WHERE $1 = ANY (relations)")
+            })
     }
 
-    fn find(condition: &str, table: Table, snapshot: &Snapshot) -> Option<Self> {
-        let sql = format!(
-            "SELECT number, id, source::oid, relations::oid[], key_columns, words, filters, \
-                    language, unaccent, positions, analyzer, bsse.staleness(i), stale IS NULL \
-             FROM bsse.search_indexes i WHERE {condition}"
-        );
-        let read = |row: spi::Row| Self {
-            storage: Storage::new(row.get(0)),
-            source: Table(row.get(2)),
-            relations: row.get::<Vec<Oid>>(3).into_iter().map(Table).collect(),
-            key: row.get(4),
-            filters: row.get(6),
-            stale: row.nullable(11),
-            follows_writes: row.get(12),
-            definition: IndexDefinition {
-                id: *row.get::<Uuid>(1).as_bytes(),
-                words: row.get(5),
-                filters: Vec::new(),
-                language: row.get(7),
-                unaccent: row.get(8),
-                positions: row.get(9),
-                analyzer_version: row.get::<i32>(10) as u16,
-            },
+    fn find(source: Table, snapshot: &Snapshot) -> Option<Self> {
+        let read = |row: spi::Row| {
+            let stale = row.nullable::<String>(12);
+            Self {
+                storage: Storage::new(row.get(0)),
+                source,
+                relations: vec![source],
+                key: row.get(4),
+                filters: row.get(6),
+                follows_writes: stale.is_none(),
+                stale,
+                definition: IndexDefinition {
+                    id: *row.get::<Uuid>(1).as_bytes(),
+                    words: row.get(5),
+                    filters: Vec::new(),
+                    language: row.get(7),
+                    unaccent: row.get(8),
+                    positions: row.get(9),
+                    analyzer_version: row.get::<i32>(10) as u16,
+                },
+            }
         };
-        spi::select(snapshot, &sql, &[&table.0], read).pop()
+        let key = [(2, Key::Table(source.0))];
+        let mut index = Lookup::open("search_indexes").rows(snapshot, key, read).pop()?;
+        if !source.stores_rows() {
+            let sql = "SELECT relations::oid[], bsse.staleness(i) \
+                       FROM bsse.search_indexes i WHERE source = $1";
+            let read = |row: spi::Row| {
+                (row.get::<Vec<Oid>>(0).into_iter().map(Table).collect(), row.nullable(1))
+            };
+            (index.relations, index.stale) =
+                spi::select(snapshot, sql, &[&source.0], read).pop()?;
+        }
+        Some(index)
     }
 
     /// The index of `source`, which must have one.

@@ -3,6 +3,8 @@
 //! An integer is 8 bytes that sort as it does. Any other key is its columns' text, with NULs
 //! between: unlike the binary format, that holds no OID, so it survives a dump.
 
+use std::fmt::Write;
+
 use bsse_value::Kind;
 use bsse_wire::Bytes;
 
@@ -72,16 +74,28 @@ impl PrimaryKey {
         Some((u64::from_be_bytes(bytes) ^ SIGN) as i64)
     }
 
-    /// The keys as a cast to `text` gives them in the caller's session.
-    pub fn print(&self, keys: &[&[u8]], snapshot: &Snapshot) -> Vec<String> {
+    /// Shows `each` the keys in order: the position, and what a cast to `text` gives in the caller's
+    /// session.
+    pub fn print(&self, keys: &[&[u8]], snapshot: &Snapshot, mut each: impl FnMut(usize, &str)) {
         if self.is_plain() {
-            return keys.iter().flat_map(|key| self.fields(key)).collect();
+            let mut digits = String::new();
+            for (n, key) in keys.iter().enumerate() {
+                let Some(number) = self.integer(key) else {
+                    let text = str::from_utf8(key).ok().filter(|text| !text.contains('\0'));
+                    each(n, text.unwrap_or_else(|| unexpected()));
+                    continue;
+                };
+                digits.clear();
+                write!(digits, "{number}").expect("a string grows");
+                each(n, &digits);
+            }
+            return;
         }
         let fields = self.sql_fields().join(", ");
         let key = if self.kind.is_some() { fields } else { format!("ROW({fields})") };
-        self.select(keys, &format!("({key})::pg_catalog.text"), "ORDER BY n", snapshot, |row| {
-            row.get(0)
-        })
+        let result = format!("({key})::pg_catalog.text");
+        let texts = self.select(keys, &result, "ORDER BY n", snapshot, |row| row.get::<String>(0));
+        texts.iter().enumerate().for_each(|(n, text)| each(n, text));
     }
 
     /// The positions in `keys`, in key order. With `visible_in`, only of the rows that the caller

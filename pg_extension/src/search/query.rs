@@ -4,7 +4,7 @@ use bsse_wire::{
     Answer, Checkpoint, Code, Failure, HeadlineRequest, Need, Operation, Reply, Scoring,
     SearchRequest, Selection,
 };
-use pgrx::{name, pg_extern, pg_sys::Oid, prelude::TableIterator};
+use pgrx::{pg_extern, pg_sys::Oid};
 
 use super::{
     catalog::{Columns, SearchIndex},
@@ -12,16 +12,17 @@ use super::{
 };
 use crate::{
     pg::{
+        call::{Call, Dynamic},
         error::{OrRaise, raise, required},
+        set::{Field, ResultSet},
         settings,
-        transaction::Snapshot,
+        transaction::{Snapshot, check_for_interrupts},
     },
     session::Session,
     worker::unexpected,
 };
 
 #[pg_extern]
-#[expect(clippy::type_complexity, reason = "pgrx reads the columns from the signature")]
 fn search(
     query: Option<&[u8]>,
     source: Option<Oid>,
@@ -29,15 +30,8 @@ fn search(
     skip: Option<i32>,
     scoring: Option<&str>,
     checkpoint: Option<&str>,
-) -> TableIterator<
-    'static,
-    (
-        name!(id, Option<i64>),
-        name!(key, String),
-        name!(rank, Option<i32>),
-        name!(score, Option<Vec<u8>>),
-    ),
-> {
+    call: Call,
+) -> Dynamic {
     let top = top.map(|top| at_least(0, top, "top"));
     let skip = at_least(0, skip.unwrap_or(0), "skip");
     let scoring = match required(scoring, "scoring") {
@@ -47,7 +41,8 @@ fn search(
             raise(Failure::new(Code::INVALID_PARAMETER_VALUE, "scoring must be 'bm25' or 'tfidf'"))
         }
     };
-    let Some(query) = query else { return TableIterator::empty() };
+    let mut rows = ResultSet::of(call);
+    let Some(query) = query else { return rows.done() };
     let reader = Reader::open(source);
     let key = &reader.columns.key;
     let reply = reader.ask(query, checkpoint, |selection| {
@@ -64,13 +59,18 @@ fn search(
     let Reply::Hits { hits, merge } = reply else { unexpected() };
     merger::request(reader.index.source, merge);
 
-    let keys: Vec<_> = hits.iter().map(|hit| &hit.key[..]).collect();
-    let texts = key.print(&keys, &reader.snapshot);
-    let rows = hits.into_iter().zip(texts).map(|(hit, text)| {
-        let (rank, score) = (hit.rank.map(|rank| rank as i32), hit.score.map(|s| s.into_vec()));
-        (key.integer(&hit.key), text, rank, score)
+    let keys = hits.keys.split().unwrap_or_else(|| unexpected());
+    let mut scores = hits.scores.iter();
+    key.print(&keys, &reader.snapshot, |n, text| {
+        check_for_interrupts();
+        rows.push([
+            key.integer(keys[n]).map(Field::Int8),
+            Some(Field::Bytes(text.as_bytes())),
+            hits.is_ranked.then(|| Field::Int4((skip as usize + n + 1) as i32)),
+            scores.next().map(|score| Field::Bytes(score)),
+        ]);
     });
-    TableIterator::new(rows.collect::<Vec<_>>())
+    rows.done()
 }
 
 #[pg_extern]

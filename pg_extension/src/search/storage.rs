@@ -7,12 +7,17 @@ use pgrx::Uuid;
 
 use super::shards;
 use crate::{
-    pg::{relation::Table, spi, transaction::Snapshot},
+    pg::{
+        lookup::{Key, Lookup},
+        relation::Table,
+        spi,
+        transaction::Snapshot,
+    },
     worker::unexpected,
 };
 
 /// About how many bytes of pending batches go to the worker at once.
-const BATCH_BYTES: i64 = 8 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 
 pub struct Storage {
     number: i32,
@@ -35,9 +40,7 @@ impl Storage {
     /// Whether `keyring` has rows in the source that are not in the index. A keyring with no part
     /// at all had no rows when the index was made: its part is empty, and follows its writes.
     pub fn is_unbuilt(&self, keyring: Id, snapshot: &Snapshot) -> bool {
-        let parts = self.name("parts");
-        let sql = format!("SELECT FROM {parts} WHERE keyring = $1 AND manifest_id IS NULL");
-        !spi::select(snapshot, &sql, &[&uuid(keyring)], |_| ()).is_empty()
+        self.part(keyring, snapshot) == Some(None)
     }
 
     /// Whether no keyring has anything in the index.
@@ -49,84 +52,45 @@ impl Storage {
 
     /// `None` if the keyring's part [is unbuilt](Storage::is_unbuilt).
     pub fn state(&self, keyring: Id, snapshot: &Snapshot) -> Option<IndexState> {
-        let (parts, pending) = (self.name("parts"), self.name("pending"));
-        let sql = format!(
-            "SELECT true, manifest_id FROM {parts} WHERE keyring = $1 \
-             UNION ALL SELECT false, id FROM {pending} WHERE keyring = $1"
-        );
-        let read = |row: spi::Row| (row.get::<bool>(0), row.nullable::<Uuid>(1));
-        let mut state = IndexState { manifest: None, pending: Vec::new(), tickets: None };
-        for (is_manifest, id) in spi::select(snapshot, &sql, &[&uuid(keyring)], read) {
-            match (is_manifest, *id?.as_bytes()) {
-                (true, id) => state.manifest = Some(id),
-                (false, id) => state.pending.push(id),
-            }
-        }
-        Some(state)
+        let manifest = match self.part(keyring, snapshot) {
+            Some(manifest) => Some(manifest?),
+            None => None,
+        };
+        let read = |row: spi::Row| *row.get::<Uuid>(1).as_bytes();
+        let pending = self.open("pending").rows(snapshot, [(0, Key::Id(keyring))], read);
+        Some(IndexState { manifest, pending, tickets: None })
     }
 
     /// The id of the keyring's manifest, if it has one.
     pub fn manifest(&self, keyring: Id, snapshot: &Snapshot) -> Option<Id> {
-        let sql = format!("SELECT manifest_id FROM {} WHERE keyring = $1", self.name("parts"));
-        let read = |row: spi::Row| row.nullable::<Uuid>(0).map(|id| *id.as_bytes());
-        spi::select(snapshot, &sql, &[&uuid(keyring)], read).pop().flatten()
+        self.part(keyring, snapshot).flatten()
     }
 
     /// Meets the worker's need to read.
     pub fn read(&self, keyring: Id, snapshot: &Snapshot, need: Need) -> Answer {
-        let keyring = uuid(keyring);
-        let value = |row: &spi::Row| row.nullable::<Vec<u8>>(1).map(Bytes::from);
+        let keyring = (0, Key::Id(keyring));
+        let value = |row: spi::Row| row.nullable::<Vec<u8>>(2).map(Bytes::from);
+        let find = |table: &Lookup, key| table.rows(snapshot, [keyring, (1, key)], value).pop()?;
         Answer::Values(match need {
             Need::Manifest(id) => {
-                let parts = self.name("parts");
-                let sql = format!(
-                    "SELECT 0, manifest FROM {parts} WHERE keyring = $1 AND manifest_id = $2"
-                );
-                vec![
-                    spi::select(snapshot, &sql, &[&keyring, &uuid(id)], |row| value(&row))
-                        .pop()
-                        .flatten(),
-                ]
+                let read =
+                    |row: spi::Row| row.nullable(1).filter(|&it| uuid(id) == it).and(value(row));
+                vec![self.open("parts").rows(snapshot, [keyring], read).pop().flatten()]
             }
             Need::Batches(ids) => {
-                let sql = format!(
-                    "SELECT 0, value FROM ( \
-                       SELECT n, value, sum(length(value)) OVER (ORDER BY n) - coalesce(length(value), 0) AS before \
-                       FROM unnest($2) WITH ORDINALITY wanted(id, n) LEFT JOIN LATERAL ( \
-                         SELECT value FROM {} WHERE keyring = $1 AND id = wanted.id LIMIT 1) b ON true \
-                     ) batches WHERE coalesce(before, 0) < $3 ORDER BY n",
-                    self.name("pending")
-                );
-                spi::select(snapshot, &sql, &[&keyring, &uuids(&ids), &BATCH_BYTES], |row| {
-                    value(&row)
-                })
+                let (pending, mut bytes) = (self.open("pending"), 0);
+                let next = |id| {
+                    let batch = (bytes < BATCH_BYTES).then(|| find(&pending, Key::Id(id)))?;
+                    bytes += batch.as_ref().map_or(0, |batch| batch.len());
+                    Some(batch)
+                };
+                ids.into_iter().map_while(next).collect()
             }
             Need::IndexHistory(numbers) => {
-                let sql = format!(
-                    "SELECT 0, (SELECT nodes FROM {} WHERE keyring = $1 AND number = wanted LIMIT 1) \
-                     FROM unnest($2) WITH ORDINALITY w(wanted, n) ORDER BY n",
-                    self.name("history")
-                );
-                let numbers: Vec<_> = numbers.into_iter().map(u64::cast_signed).collect();
-                spi::select(snapshot, &sql, &[&keyring, &numbers], |row| value(&row))
+                let history = self.open("history");
+                numbers.into_iter().map(|n| find(&history, Key::Int8(n.cast_signed()))).collect()
             }
-            Need::Blocks(labels) => {
-                let sql = format!(
-                    "SELECT label, value FROM {} WHERE label = ANY($1)",
-                    self.name("blocks")
-                );
-                let wanted: Vec<_> = labels.iter().map(|label| &label[..]).collect();
-                let read = |row: spi::Row| (row.get::<Vec<u8>>(0), value(&row));
-                let mut found: HashMap<_, _> =
-                    spi::select(snapshot, &sql, &[&wanted], read).into_iter().collect();
-                let mut elsewhere = wanted.clone();
-                elsewhere.retain(|&label| !found.contains_key(label));
-                if !elsewhere.is_empty() {
-                    let blocks = shards::read(self.number, snapshot, &elsewhere).into_iter();
-                    found.extend(blocks.map(|(label, value)| (label, Some(value.into()))));
-                }
-                wanted.into_iter().map(|label| found.get(label).cloned().flatten()).collect()
-            }
+            Need::Blocks(labels) => self.blocks(&labels, snapshot),
             _ => unexpected(),
         })
     }
@@ -202,6 +166,34 @@ impl Storage {
         let tables =
             ["parts", "pending", "blocks", "history", "owners"].map(|table| self.name(table));
         spi::execute(&format!("TRUNCATE {}", tables.join(", ")), &[]);
+    }
+
+    fn open(&self, table: &str) -> Lookup {
+        Lookup::open(&format!("search_{}_{table}", self.number))
+    }
+
+    /// If the keyring has a part, the id of its manifest, which an unbuilt one lacks.
+    fn part(&self, keyring: Id, snapshot: &Snapshot) -> Option<Option<Id>> {
+        let read = |row: spi::Row| row.nullable::<Uuid>(1).map(|id| *id.as_bytes());
+        self.open("parts").rows(snapshot, [(0, Key::Id(keyring))], read).pop()
+    }
+
+    /// From here, or else from the shards.
+    fn blocks(&self, labels: &[Id], snapshot: &Snapshot) -> Vec<Option<Bytes>> {
+        let (table, value) = (self.open("blocks"), |row: spi::Row| row.get::<Vec<u8>>(3).into());
+        let find = |label: &Id| table.rows(snapshot, [(2, Key::Bytes(label))], value).pop();
+        let mut blocks: Vec<Option<Bytes>> = labels.iter().map(find).collect();
+        let missing = labels.iter().zip(&mut blocks).filter(|(_, block)| block.is_none());
+        let (labels, places): (Vec<_>, Vec<_>) =
+            missing.map(|(label, block)| (&label[..], block)).unzip();
+        if !labels.is_empty() {
+            let found: HashMap<_, _> =
+                shards::read(self.number, snapshot, &labels).into_iter().collect();
+            for (label, place) in labels.into_iter().zip(places) {
+                *place = found.get(label).cloned().map(Bytes::from);
+            }
+        }
+        blocks
     }
 }
 

@@ -1,13 +1,11 @@
 //! Picks the first matches, and only then fetches their keys.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 use super::stored::Stored;
-use super::{Hit, Limit, Matches, Order};
+use super::{Hit, Limit, Matches, Order, keys};
 use crate::error::Result;
 use crate::fetch::Fetcher;
-use crate::segment::{Fences, SortedReader};
 
 pub(super) fn hits(matches: Matches, order: Order, limit: Limit) -> Result<Vec<Hit>> {
     match order {
@@ -143,42 +141,23 @@ fn name<R>(
     stored: &[Stored],
     candidates: Vec<Candidate<R>>,
 ) -> Result<Vec<(R, Hit)>> {
-    let fences = stored.iter().map(|segment| fetcher.decoded(&segment.part.segment));
-    let fences = fences.collect::<Result<Vec<Arc<Fences<true>>>>>()?;
-    let mut last = None;
-    for candidate in &candidates {
-        if let Place::Stored { segment, row } = candidate.place {
-            let chunk = Some((segment, Fences::chunk_of(row)));
-            if last != chunk {
-                fetcher.plan(
-                    fences[segment].span(&stored[segment].part.segment, Fences::chunk_of(row)),
-                );
-                last = chunk;
-            }
-        }
-    }
-
-    let mut named = Vec::with_capacity(candidates.len());
-    let mut open: Option<(_, SortedReader)> = None;
-    for Candidate { rank, score, place } in candidates {
+    let rows = || {
+        candidates.iter().filter_map(|candidate| match candidate.place {
+            Place::Stored { segment, row } => Some((segment, row)),
+            Place::Key(_) => None,
+        })
+    };
+    let mut read = Vec::with_capacity(candidates.len());
+    keys::read(fetcher, stored, rows, |key| read.push(key.to_vec()))?;
+    let mut read = read.into_iter();
+    let named = candidates.into_iter().map(|Candidate { rank, score, place }| {
         let key = match place {
             Place::Key(key) => key,
-            Place::Stored { segment: n, row } => {
-                let chunk = Fences::chunk_of(row);
-                if let Some((_, rows)) = open.take_if(|(at, _)| *at != (n, chunk.start)) {
-                    rows.drain()?;
-                }
-                let (_, rows) = open.get_or_insert_with(|| {
-                    let segment = &stored[n].part.segment;
-                    ((n, chunk.start), SortedReader::chunks(fetcher, segment, &fences[n], chunk))
-                });
-                rows.key_of(row)?
-            }
+            Place::Stored { .. } => read.next().expect("each stored row's key was read"),
         };
-        named.push((rank, Hit { key, score, tie: 0 }));
-    }
-    open.map_or(Ok(()), |(_, rows)| rows.drain())?;
-    Ok(named)
+        (rank, Hit { key, score, tie: 0 })
+    });
+    Ok(named.collect())
 }
 
 /// Keeps the least candidates, in the order in which they came. Of those that tie for the last

@@ -134,16 +134,18 @@ impl<'a> SortedReader<'a> {
         Ok(Some(self.next - 1))
     }
 
-    /// The key of `row`, which must lie ahead.
-    pub fn key_of(&mut self, row: u32) -> Result<Vec<u8>> {
+    /// Reads the key of `row`, which must lie ahead, into `key`.
+    #[inline]
+    pub fn key_of(&mut self, row: u32, key: &mut Vec<u8>) -> Result<()> {
+        const VERSION: u64 = 16;
         for _ in self.next..row {
             let size = self.reader.varint()?;
-            self.reader.skip(size.saturating_add(16))?;
+            self.reader.skip(size.saturating_add(VERSION))?;
         }
-        self.next = row;
-        let mut version = Version::default();
-        self.row(&mut version)?.ok_or(MALFORMED)?;
-        Ok(version.key)
+        self.next = row + 1;
+        let size = self.reader.varint()?;
+        self.reader.bytes(size, key)?;
+        self.reader.skip(VERSION)
     }
 
     /// See [`Reader::drain`].

@@ -263,6 +263,15 @@ impl World {
             );
         }
 
+        let mut sorted: Vec<_> = expected.iter().map(|hit| hit.key.clone()).collect();
+        sorted.sort();
+        let mut keys = Vec::new();
+        self.request(|index, server, state| {
+            index.keys(server, state, &query, |key| keys.push(key.to_vec()))
+        })
+        .unwrap();
+        assert!(keys == sorted, "the keys of {context}");
+
         assert_eq!(self.count(text), Ok(all.len() as u64), "{context}");
         let first = &all[..top.min(all.len())];
         assert!(

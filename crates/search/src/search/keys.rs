@@ -1,0 +1,76 @@
+//! Reads the keys of rows, which lie in chunks apart from the lists that name them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::stored::Stored;
+use super::{Matches, Order};
+use crate::error::Result;
+use crate::fetch::Fetcher;
+use crate::query::Query;
+use crate::segment::{Fences, SortedReader};
+use crate::{Index, State, Store};
+
+impl Index<'_> {
+    /// Shows `each` the key of every row that matches, in byte order. It reads and finds what
+    /// [`Index::search`] does under [`Order::Key`], but allocates nothing for a row.
+    pub fn keys(
+        &self,
+        store: &mut dyn Store,
+        state: &State,
+        query: &Query,
+        mut each: impl FnMut(&[u8]),
+    ) -> Result<()> {
+        self.with_matches(store, state, query, Some(Order::Key), |matches| {
+            let count = matches.count();
+            let Matches { fetcher, stored, pending, mut memory, .. } = matches;
+            memory.grow(count * 3 * size_of::<Range<usize>>());
+            let (mut bytes, mut keys) = (Vec::new(), Vec::with_capacity(count));
+            let mut keep = |key: &[u8]| {
+                keys.push(bytes.len()..bytes.len() + key.len());
+                bytes.extend_from_slice(key);
+            };
+            let rows = || {
+                let segments = stored.iter().enumerate();
+                segments.flat_map(|(n, segment)| segment.matches.iter().map(move |row| (n, row)))
+            };
+            read(fetcher, &stored, rows, &mut keep)?;
+            pending.matches().for_each(|(_, row)| keep(&row.version.key));
+            // Each segment's keys are in order, and this sort merges such runs.
+            keys.sort_by_key(|key| &bytes[key.clone()]);
+            keys.into_iter().for_each(|key| each(&bytes[key]));
+            Ok(())
+        })
+    }
+}
+
+/// Shows `each` the keys of `rows`, which are ascending pairs of a place in `stored` and a row.
+pub(super) fn read<I: Iterator<Item = (usize, u32)>>(
+    fetcher: &Fetcher,
+    stored: &[Stored],
+    rows: impl Fn() -> I,
+    mut each: impl FnMut(&[u8]),
+) -> Result<()> {
+    let segment = |n: usize| &stored[n].part.segment;
+    let fences = (0..stored.len()).map(|n| fetcher.decoded(segment(n)));
+    let fences = fences.collect::<Result<Vec<Arc<Fences<true>>>>>()?;
+    let mut chunks: Vec<(usize, Range<usize>, usize)> = Vec::new();
+    rows().for_each(|(n, row)| match chunks.last_mut() {
+        Some((at, chunk, count)) if (*at, &*chunk) == (n, &Fences::chunk_of(row)) => *count += 1,
+        _ => chunks.push((n, Fences::chunk_of(row), 1)),
+    });
+    for (n, chunk, _) in &chunks {
+        fetcher.plan(fences[*n].span(segment(*n), chunk.clone()));
+    }
+
+    let (mut rows, mut key) = (rows(), Vec::new());
+    for (n, chunk, count) in chunks {
+        let mut reader = SortedReader::chunks(fetcher, segment(n), &fences[n], chunk);
+        for (_, row) in rows.by_ref().take(count) {
+            reader.key_of(row, &mut key)?;
+            each(&key);
+        }
+        reader.drain()?;
+    }
+    Ok(())
+}
