@@ -44,6 +44,8 @@ pub(crate) struct Item {
     pub cast: bool,
     /// Whether it reaches an `IS NULL`.
     pub null_tested: bool,
+    /// Whether it is an alternative to something encrypted, and so was given that one's type.
+    alternative: bool,
     pub plain: bool,
     pub sealed: Option<Type>,
     pub intent: Option<Intent>,
@@ -118,7 +120,9 @@ impl Item {
         let of = self.sealed?;
         let idle = if of.base == Base::Query { Intent::Query } else { Intent::Store(None) };
         let intent = self.intent.clone().unwrap_or(idle);
-        Some(Slot { kind: of.kind(), array: of.array, source: self.source, intent })
+        // PostgreSQL would widen the other to the item's type, and never round the item.
+        let exact = self.alternative && matches!(of.kind(), Kind::Int4 | Kind::Int8 | Kind::Date);
+        Some(Slot { kind: of.kind(), array: of.array, source: self.source, exact, intent })
     }
 
     pub fn refuse(&self, refusal: Refusal) -> Refusal {
@@ -128,9 +132,17 @@ impl Item {
 
 impl Flow {
     pub fn add(&mut self, what: What, span: Span, source: Option<Kind>) -> Hole {
-        let (cast, null_tested, plain) = (false, false, false);
-        let (sealed, intent) = (None, None);
-        self.items.push(Item { what, span, source, cast, null_tested, plain, sealed, intent });
+        self.items.push(Item {
+            what,
+            span,
+            source,
+            cast: false,
+            null_tested: false,
+            alternative: false,
+            plain: false,
+            sealed: None,
+            intent: None,
+        });
         Hole { item: self.items.len() - 1, lift: 0 }
     }
 
@@ -215,6 +227,8 @@ impl Flow {
             Ok(Value::Unknown)
         } else if let Some(of) = values.iter().find_map(Value::protected) {
             values.iter().try_for_each(|value| self.seal(value, of, None))?;
+            let open = values.iter().filter(|value| value.protected().is_none());
+            open.flat_map(Value::holes).for_each(|hole| self.items[hole.item].alternative = true);
             Ok(Value::Sealed(of, holes))
         } else if values.iter().any(|value| matches!(value, Value::Plain)) {
             self.reveal(&Value::Open(holes)).map(|()| Value::Plain)

@@ -75,6 +75,8 @@ pub struct Slot {
     /// The type that the SQL gives the value, if any. Read it as that, then convert it. A probe
     /// that does not convert exactly must be refused, or it would match other rows.
     pub source: Option<Kind>,
+    /// Whether it must convert exactly although it is no probe, as in `coalesce(count, 1.5)`.
+    pub exact: bool,
     /// What the server may do with it.
     pub intent: Intent,
 }

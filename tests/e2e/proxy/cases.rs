@@ -39,6 +39,26 @@ fn everything_from_create_extension_on_fits_in_one_message() {
 }
 
 #[test]
+fn only_an_assignment_rounds_a_value() {
+    let watched = Watched::new();
+    let sql = &mut watched.sealed.logged_in("acme");
+    sql.run("CREATE TABLE t (n bsse_int4, day bsse_date); INSERT INTO t VALUES (1.5), (NULL)");
+    assert_eq!(sql.rows("SELECT coalesce(n, 7.0) FROM t"), ["2", "7"]);
+    for statement in [
+        "SELECT coalesce(n, 1.5) FROM t",
+        "SELECT CASE WHEN n IS NULL THEN 1.5 ELSE n END FROM t",
+        "SELECT n FROM t UNION ALL SELECT 1.5",
+        "SELECT coalesce(day, TIMESTAMP '2001-02-03 04:05') FROM t",
+    ] {
+        let error = sql.try_table(statement).unwrap_err();
+        assert_eq!(error.code().unwrap().code(), "42804", "{statement}");
+    }
+    let bound = sql.prepare_typed("SELECT coalesce(n, $1) FROM t", &[Type::FLOAT8]).unwrap();
+    assert_eq!(sql.query(&bound, &[&7f64]).unwrap()[1].get::<_, i32>(0), 7);
+    assert!(sql.query(&bound, &[&1.5f64]).is_err());
+}
+
+#[test]
 fn reads_give_what_plain_text_gives() {
     let watched = Watched::new();
     let sql = &mut watched.keeper();

@@ -113,8 +113,8 @@ impl Codec {
             return Ok(plain);
         }
         let converted = Zeroizing::new(kind.convert(&plain, slot.kind, &self.settings)?);
-        let is_stored = matches!(slot.intent, Intent::Store(_));
-        if is_stored
+        let may_round = matches!(slot.intent, Intent::Store(_)) && !slot.exact;
+        if may_round
             || slot.source == Some(slot.kind)
             || self.is_exact(kind, &plain, slot.kind, &converted)?
         {
@@ -122,7 +122,7 @@ impl Codec {
         }
         let message = format!("a value of type {kind} has no equal of type {}", slot.kind);
         Err(Failure::new(Code::DATATYPE_MISMATCH, message)
-            .hint("Compare an encrypted column with a value of its own type."))
+            .hint("Compare or combine an encrypted column with a value of its own type."))
     }
 
     /// Whether a comparison with `converted` gives what one with `plain` would: `n > 1.5` is not

@@ -7,7 +7,13 @@ use crate::message::put_value;
 /// `COPY t (id, tag) FROM STDIN`, where `tag` is protected.
 fn copy(format: Format) -> Copy {
     let csv = matches!(format, Format::Csv);
-    let slot = Slot { kind: Kind::Text, array: false, source: None, intent: Intent::Store(None) };
+    let slot = Slot {
+        kind: Kind::Text,
+        array: false,
+        source: None,
+        exact: false,
+        intent: Intent::Store(None),
+    };
     Copy {
         from: true,
         columns: vec![None, Some(slot)],

@@ -43,7 +43,8 @@ impl Analyser<'_> {
             let column = table.as_ref().map(|table| table.column(&field.name));
             let slot = |of: Type| match of.base {
                 Base::Value(kind) => {
-                    Ok(Slot { kind, array: of.array, source: None, intent: Intent::Store(column) })
+                    let intent = Intent::Store(column);
+                    Ok(Slot { kind, array: of.array, source: None, exact: false, intent })
                 }
                 Base::Query | Base::Record => Err(Refusal::unsafe_sql(
                     "COPY cannot carry a query, or a row with encrypted fields",
