@@ -33,7 +33,11 @@ fn plan(sql: &str, catalog: &Catalog) -> Result<Plan, Refusal> {
 fn the_servers_catalog_shows_what_is_protected() {
     let mut sql = database().logged_in("acme");
     sql.run(SCHEMA);
+    sql.run("CREATE TYPE span AS RANGE (subtype = bsse_int4); CREATE TABLE spans (s span)");
     let catalog = catalog(&mut sql);
+    for range in ["INSERT INTO spans VALUES ('[1,2]')", "SELECT '{[1,2]}'::span_multirange"] {
+        assert!(plan(range, &catalog).is_err(), "{range}");
+    }
     let sealed = |sql| -> Vec<String> {
         let plan = plan(sql, &catalog).unwrap();
         plan.statements.iter().flat_map(|s| s.literals()).map(|it| it.text.clone()).collect()

@@ -26,7 +26,7 @@ pub struct Catalog {
     /// The schema of the encrypted types.
     pub(crate) home: Option<String>,
     relations: BTreeMap<String, Vec<Relation>>,
-    /// Domains over encrypted types, and composite types that hold one.
+    /// Domains over encrypted types, and the composite types and ranges that hold one.
     pub(crate) types: BTreeMap<String, Type>,
     /// The users' functions that take or return something encrypted.
     pub(crate) functions: BTreeMap<String, Vec<Function>>,
@@ -180,9 +180,14 @@ impl Catalog {
         }
     }
 
-    /// The protected type of this name. A protected table's row type is one, unless a built-in
-    /// type hides it.
+    /// The protected type of this name. `_name` is what the server calls an array of `name`.
     pub(crate) fn protected_type(&self, name: &str) -> Option<Type> {
+        let array = || self.declared_type(name.strip_prefix('_')?).map(Type::array_of);
+        self.declared_type(name).or_else(array)
+    }
+
+    /// A protected table's row type is protected, unless a built-in type hides it.
+    fn declared_type(&self, name: &str) -> Option<Type> {
         let own = name.strip_prefix("bsse_").and_then(Base::from_name).map(Type::scalar);
         own.or_else(|| self.types.get(name).copied()).or_else(|| {
             let protected = self.relations.get(name)?.iter().any(Relation::is_protected);
@@ -199,6 +204,7 @@ impl Catalog {
         let fields = columns.flat_map(|c| ["new", "old"].map(|row| format!("{row}.{}", c.name)));
         let names = protected().map(|relation| &relation.name.name);
         has("bsse_", false)
+            || has("_bsse_", false)
             || has("bsse.session", true)
             || names.chain(self.types.keys()).chain(self.functions.keys()).any(|n| has(n, true))
             || fields.into_iter().any(|field| has(&field, true))

@@ -68,6 +68,13 @@ impl Analyser<'_> {
             AlterPolicyStmt(it) => self.policy(&it.table, [&it.qual, &it.with_check])?,
             CreateDomainStmt(domain) => self.create_domain(domain)?,
             CompositeTypeStmt(composite) => self.create_composite(composite),
+            // No value could be sealed as a range's bound.
+            CreateRangeStmt(_) if self.names_protected() => {
+                return Err(Refusal::unsafe_sql(
+                    "a range type cannot be made of anything encrypted",
+                    "Give each bound a column of its own.",
+                ));
+            }
             CreateFunctionStmt(create) => self.create_function(create)?,
             DoStmt(block) => self.do_block(&block.args)?,
             AlterTableStmt(alter) => self.alter_table(alter)?,

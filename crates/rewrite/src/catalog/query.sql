@@ -4,6 +4,7 @@ WITH RECURSIVE passing (schema) AS (
 ), wrapping (part, whole, how) AS (
     SELECT typbasetype, oid, 'domain' FROM pg_catalog.pg_type WHERE typtype = 'd'
     UNION ALL SELECT oid, typarray, 'array' FROM pg_catalog.pg_type WHERE typarray <> 0
+    UNION ALL SELECT rngsubtype, whole, 'record' FROM pg_catalog.pg_range, pg_catalog.unnest(ARRAY[rngtypid, rngmultitypid]) whole
     UNION ALL SELECT atttypid, reltype, 'record'
     FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class c ON c.oid = attrelid
     WHERE c.oid >= 16384 AND attnum > 0 AND reltype <> 0 AND relnamespace NOT IN (TABLE passing)
@@ -41,7 +42,7 @@ WITH RECURSIVE passing (schema) AS (
     FROM pg_catalog.pg_inherits JOIN relation ON oid = inhparent WHERE inhrelid IN (SELECT oid FROM relation)
     UNION ALL SELECT 'type', t.oid, 0, '', typname::text, '', t.oid
     FROM pg_catalog.pg_type t JOIN protected ON type = t.oid
-    WHERE typtype IN ('d', 'c') AND typrelid NOT IN (SELECT oid FROM relation)
+    WHERE typtype <> 'b' AND typrelid NOT IN (SELECT oid FROM relation)
     UNION ALL SELECT 'function', oid, 0, '', name, '', prorettype FROM routine
     UNION ALL SELECT what, oid, place, '', '', coalesce(proargnames[place], ''), type
     FROM routine, pg_catalog.unnest(types) WITH ORDINALITY a (type, place),

@@ -28,6 +28,9 @@ fn later_statements_see_the_change() {
         SELECT bsse_decrypt_column('keeper', 'tag'); UPDATE keeper SET tag = 'x', memo = 'a' ==> a>keeper.memo
         BEGIN; ALTER TABLE keeper DROP tag, ADD tag text; ROLLBACK; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         SAVEPOINT s; DROP TABLE keeper; CREATE TABLE keeper (tag text); ROLLBACK TO s; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
+        CREATE TABLE t (a _bsse_text, b _address); INSERT INTO t VALUES ('{a}', '{b}'), ('{c}'::_bsse_text, NULL) ==> {a}[]>t.a {b}[]>t.b {c}[]>t.a
+        CREATE TYPE span AS RANGE (subtype = bsse_int4) ==> !0A000
+        CREATE TYPE span AS RANGE (subtype = float8) ==> verbatim
         CREATE TYPE pair AS (a bsse_text); CREATE TABLE t (p pair); INSERT INTO t VALUES ('(a)') ==> !0A000
         "#,
     );
