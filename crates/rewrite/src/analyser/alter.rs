@@ -26,6 +26,8 @@ impl Analyser<'_> {
                 }
             }
         } else if is_relation(alter.objtype()) {
+            let mut commands: Vec<_> = commands.collect();
+            commands.sort_by_key(|command| pass(command));
             commands.into_iter().try_for_each(|command| self.alter_command(relation, command))?;
         }
         self.forbid_probes()
@@ -53,7 +55,15 @@ impl Analyser<'_> {
                 self.store(&table, &command.name, &[], &value)
             }
             (AtDropColumn, _) => {
-                self.change_columns(&name, |columns| columns.retain(|c| c.name != command.name))
+                let drop = |columns: &mut Vec<Column>| columns.retain(|c| c.name != command.name);
+                if relation.inh {
+                    return self.change_columns(&name, drop);
+                }
+                // With ONLY, the children keep the column.
+                self.check_certain(&name)?;
+                let relations = self.catalog.to_mut().relations_mut();
+                relations.filter(|r| r.name.could_be(&name)).for_each(|r| drop(&mut r.columns));
+                Ok(())
             }
             (AtAlterColumnType, Some(NodeEnum::ColumnDef(column))) => {
                 let new = self.typed(&command.name, &column.type_name);
@@ -196,6 +206,20 @@ impl Analyser<'_> {
             relation.parents.retain(|old| !old.could_be(parent));
             relation.parents.extend(inherits.then(|| parent.clone()));
         }
+    }
+}
+
+/// The server does not take the commands of one `ALTER TABLE` as they are written. A default, for
+/// one, goes to the column that has its name in the end.
+fn pass(command: &AlterTableCmd) -> u8 {
+    use AlterTableType::{AtAddColumn, AtAlterColumnType, AtColumnDefault, AtDropColumn};
+    match command.subtype() {
+        // Its USING reads the old row.
+        AtAlterColumnType => 0,
+        AtColumnDefault if command.def.is_none() => 1,
+        AtDropColumn => 1,
+        AtAddColumn => 2,
+        _ => 3,
     }
 }
 

@@ -14,6 +14,9 @@ fn later_statements_see_the_change() {
         SELECT tag AS y INTO t FROM keeper; UPDATE t SET y = 'a' ==> a>t.y
         CREATE VIEW v AS SELECT wing AS tag, max(tag) FROM keeper GROUP BY 1; SELECT FROM v WHERE tag = '1' AND max = 'a' ==> a=
         ALTER TABLE keeper DROP id, ADD z bsse_text DEFAULT 'z'; INSERT INTO keeper VALUES ('a', 'b', 1, 'c') ==> z>keeper.z a>keeper.tag b>keeper.memo c>keeper.z
+        ALTER TABLE wings ALTER name SET DEFAULT 'a', ADD name bsse_text, DROP name; INSERT INTO wings VALUES (1, 'b') ==> a>wings.name b>wings.name
+        ALTER TABLE keeper ALTER tag DROP DEFAULT, DROP tag, DROP id, ALTER wing TYPE bigint USING id; INSERT INTO keeper VALUES ('a') ==> a>keeper.memo
+        CREATE TABLE c () INHERITS (keeper); ALTER TABLE ONLY keeper DROP tag; INSERT INTO c VALUES (1, 'a', 'b') ==> a>c.tag b>c.memo
         ALTER TABLE keeper RENAME tag TO label; ALTER TABLE keeper RENAME TO k; UPDATE k SET label = 'a' ==> a>k.label
         ALTER TABLE keeper SET SCHEMA s; ALTER SCHEMA s RENAME TO z; UPDATE z.keeper SET tag = 'a' ==> a>keeper.tag
         ALTER DOMAIN address RENAME TO contact; SELECT 'a'::contact ==> a>
