@@ -75,7 +75,7 @@ pub(crate) enum Standing {
 pub(crate) struct Column {
     pub name: String,
     pub protected: Option<Type>,
-    /// The kind of a plain column, which it keeps when it is encrypted in place.
+    /// The kind of a plain column.
     pub plain: Option<Kind>,
 }
 

@@ -1,16 +1,15 @@
 //! Management calls, which the client carries out over the sealed channel.
 
-use bsse_value::Kind;
 use pg_query::protobuf::{FuncCall, SelectStmt};
 use pg_query::{Node, NodeEnum};
 
 use super::Analyser;
-use crate::catalog::{Name, Type};
 use crate::refusal::{Refusal, Result, UNDEFINED_FUNCTION};
 use crate::tree::{self, each, inner, items, last_name};
 use crate::{Argument, Call};
 
-/// Each function with its required and its optional parameters.
+/// Each function with its required and its optional parameters. None is ever sent as the client
+/// wrote it, not even those that the proxy then refuses.
 const SIGNATURES: [(&str, &str, &str); 28] = [
     ("bsse_create_keyring", "keyring member password", ""),
     ("bsse_login", "keyring member password", "local"),
@@ -134,9 +133,6 @@ impl Analyser<'_> {
         if required.split_whitespace().any(|name| made.argument(name).is_none()) {
             return Err(mismatch());
         }
-        if matches!(function, "bsse_encrypt_column" | "bsse_decrypt_column") {
-            self.convert_column(&made)?;
-        }
         Ok(made)
     }
 
@@ -160,39 +156,6 @@ impl Analyser<'_> {
                 "Compute them in the application.",
             )),
         }
-    }
-
-    /// Follows `bsse_encrypt_column` and `bsse_decrypt_column` in the catalog.
-    fn convert_column(&mut self, call: &Call) -> Result<()> {
-        let (Some(Argument::Text(source)), Some(Argument::Text(name))) =
-            (call.argument("source"), call.argument("column_name"))
-        else {
-            let message = format!("the arguments of {} must be literals", call.function);
-            return Err(Refusal::unsafe_sql(message, "Write the names into the statement."));
-        };
-        let unknown = |code, what| Refusal::unknown(code, what);
-        let table = Name::parse(source).filter(|table| !self.catalog.candidates(table).is_empty());
-        let table = table.ok_or_else(|| unknown(crate::refusal::UNDEFINED_TABLE, "the table"))?;
-        let [relation] = self.catalog.candidates(&table)[..] else { return Err(table.ambiguous()) };
-        let column = relation.columns.iter().find(|column| column.name == *name);
-        let column =
-            column.ok_or_else(|| unknown(crate::refusal::UNDEFINED_COLUMN, "the column"))?;
-        let kind = column.protected.map(Type::kind).or(column.plain).map(|kind| match kind {
-            Kind::Char => Kind::Text,
-            Kind::Int2 => Kind::Int4,
-            Kind::Float4 => Kind::Float8,
-            kind => kind,
-        });
-        // For a type that is not known here, no value can be sealed until the next refresh.
-        let encrypted = kind.filter(|kind| Kind::ENCRYPTED.contains(kind)).map(Type::of);
-        let protected = (call.function == "bsse_encrypt_column")
-            .then(|| column.protected.or(encrypted).unwrap_or(Type::RECORD));
-        self.catalog.to_mut().alter(&table, |columns| {
-            for column in columns.iter_mut().filter(|column| column.name == *name) {
-                (column.protected, column.plain) = (protected, kind);
-            }
-        });
-        Ok(())
     }
 }
 

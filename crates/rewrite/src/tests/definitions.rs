@@ -27,8 +27,6 @@ fn later_statements_see_the_change() {
         DROP TABLE keeper; INSERT INTO keeper VALUES (1, 'a') ==> !42P01
         CREATE TABLE IF NOT EXISTS keeper (tag text); UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         ALTER TABLE keeper ADD IF NOT EXISTS tag text; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
-        SELECT bsse_encrypt_column('Public."wings"', 'name'); UPDATE wings SET name = 'a' ==> a>wings.name
-        SELECT bsse_decrypt_column('keeper', 'tag'); UPDATE keeper SET tag = 'x', memo = 'a' ==> a>keeper.memo
         BEGIN; ALTER TABLE keeper DROP tag, ADD tag text; ROLLBACK; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         SAVEPOINT s; DROP TABLE keeper; CREATE TABLE keeper (tag text); ROLLBACK TO s; UPDATE keeper SET tag = 'a' ==> a>keeper.tag
         CREATE TABLE t (a _bsse_text, b _address); INSERT INTO t VALUES ('{a}', '{b}'), ('{c}'::_bsse_text, NULL) ==> {a}[]>t.a {b}[]>t.b {c}[]>t.a

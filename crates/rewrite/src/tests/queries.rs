@@ -223,7 +223,7 @@ fn prepared_statements() {
         EXECUTE find (1, lower('a')) ==> !0A000
         EXECUTE fnid (1, 'a') ==> !26000
         PREPARE p AS UPDATE keeper SET tag = $1, memo = $1 ==> !0A000
-        SELECT bsse_encrypt_column('wings', 'name'); EXECUTE wing ('a') ==> !0A000
+        ALTER TABLE wings DROP name, ADD name bsse_text; EXECUTE wing ('a') ==> !0A000
         ",
     );
 }
