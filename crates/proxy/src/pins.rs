@@ -52,13 +52,17 @@ impl Pins {
 
     /// Takes the server's word again for one table, or for all.
     pub fn forget(&self, table: Option<&str>) -> Result<(), Failure> {
-        let forgotten = self.update(|pinned| {
-            let Some(table) = table else { return Catalog::default() };
+        let Some(table) = table else { return self.update(|_| Catalog::default()).map(drop) };
+        let mut was_pinned = false;
+        self.update(|pinned| {
             let mut catalog = pinned.clone();
-            catalog.forget(table);
+            was_pinned = catalog.forget(table);
             catalog
-        });
-        forgotten.map(drop)
+        })?;
+        was_pinned.then_some(()).ok_or_else(|| {
+            Failure::new(Code::UNDEFINED_TABLE, format!("nothing is pinned for {table}"))
+                .hint("Name the same database and trust file as the client that was refused.")
+        })
     }
 
     /// Learns what is new, for a command with a connection of its own, outside any transaction.

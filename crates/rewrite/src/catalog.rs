@@ -103,12 +103,17 @@ pub(crate) struct Function {
 }
 
 impl Catalog {
-    /// Drops what is pinned about every relation, type and function of this name, so that the next
-    /// [`Catalog::refresh`] takes the server's word for it.
-    pub fn forget(&mut self, name: &str) {
-        self.relations.remove(name);
-        self.types.remove(name);
-        self.functions.remove(name);
+    /// Drops what is pinned about every relation, type and function that `text` names, exactly or
+    /// as SQL would, so that the next [`Catalog::refresh`] takes the server's word for it. Returns
+    /// whether there was any.
+    pub fn forget(&mut self, text: &str) -> bool {
+        let mut names = [Name::from_parts(&[text])].into_iter().chain(Name::parse(text));
+        names.any(|name| {
+            let relations = self.take(|relation| relation.name.could_be(&name));
+            let (of, overloads) =
+                (self.types.remove(&name.name), self.functions.remove(&name.name));
+            !relations.is_empty() || of.is_some() || overloads.is_some()
+        })
     }
 
     /// The one table that this text names, read as `regclass` reads it.

@@ -44,7 +44,11 @@ fn a_column_that_turns_plain_behind_the_proxy_stays_protected() {
     }
     watched.assert_blind();
 
-    bsse_tests::succeed(watched.direct.command("bsse").args(["trust", "--forget-table", "keeper"]));
+    let forget = |table| {
+        let mut bsse = watched.direct.command("bsse");
+        bsse.args(["trust", "--forget-table", table]).output().unwrap().status.success()
+    };
+    assert!(!forget("keepr") && forget("public.keeper"));
     assert_eq!(
         watched.sealed.connect().value("INSERT INTO keeper VALUES (6, 'open') RETURNING tag"),
         "open"

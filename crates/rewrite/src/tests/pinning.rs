@@ -82,9 +82,12 @@ fn the_client_can_lift_a_pin() {
     let plain = server(&["public.t a:text"]);
     let mut recreated = after(&[]);
     recreated.run("CREATE TABLE t (a text)").unwrap();
-    let mut forgotten = after(&[]);
-    forgotten.catalog.forget("t");
-    for mut connection in [recreated, forgotten] {
+    let forgotten = |name| {
+        let mut connection = after(&[]);
+        assert!(!connection.catalog.forget("other.t") && connection.catalog.forget(name));
+        connection
+    };
+    for mut connection in [recreated, forgotten("t"), forgotten("Public.\"t\"")] {
         connection.catalog = connection.catalog.refresh(&plain);
         connection.check("INSERT INTO t VALUES ('x') ==> verbatim");
     }
