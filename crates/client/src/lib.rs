@@ -24,13 +24,12 @@
 //! # }
 //! ```
 //!
-//! Only [`connect`], [`Session::join`] and [`Session::search`] know of the `postgres` crate. All
-//! else needs just a [`Relay`], which need not be trusted. `docs/sealed-channel.md` describes the
-//! protocol, and `examples/notes.rs` is a whole program.
+//! What takes a connection of the `postgres` crate is a convenience. Another driver needs just a
+//! [`Relay`], which need not be trusted, and the statements that are given here as constants.
+//! `docs/sealed-channel.md` describes the protocol, and `examples/notes.rs` is a whole program.
 
 mod audit;
 mod channel;
-mod column;
 mod device;
 mod epochs;
 mod keyring;
@@ -42,8 +41,8 @@ mod vault;
 
 pub use audit::{Ask, Report};
 pub use bsse_attest::Policy;
-pub use bsse_crypto::Holder;
-pub use bsse_value::Kind;
+pub use bsse_crypto::{Holder, Zeroizing};
+pub use bsse_value::{Kind, Settings};
 pub use bsse_wire::{
     Access, Amendment, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
     audit::{Task, Verdict},
@@ -53,7 +52,6 @@ pub use bsse_wire::{
     vault::{Profile, VaultShape},
 };
 pub use channel::{GRANT_SQL, JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
-pub use column::{COLUMNS_SQL, Column};
 pub use keyring::{Applicant, create_keyring, recover};
 pub use postgres;
 pub use session::{Ciphertext, Plaintext, Session, provision};

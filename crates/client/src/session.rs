@@ -44,6 +44,7 @@ pub struct Session {
 pub struct Ciphertext(Vec<u8>);
 
 /// An opened value.
+#[non_exhaustive]
 pub struct Plaintext {
     /// Its plain type. A query is [`Kind::Text`].
     pub kind: Kind,

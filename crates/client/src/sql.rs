@@ -11,6 +11,7 @@ type ConversionError = Box<dyn std::error::Error + Sync + Send>;
 
 /// A row that a search found.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Hit {
     /// Its primary key, if that is an integer.
     pub id: Option<i64>,

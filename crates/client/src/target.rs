@@ -59,7 +59,8 @@ impl Target {
         self.config.get_dbname().unwrap_or_default()
     }
 
-    /// TLS as `sslmode` and the certificate settings ask for it.
+    /// TLS as `sslmode` and the certificate settings ask for it, for the proxy.
+    #[doc(hidden)]
     pub fn connector(&self) -> Result<Connector, Error> {
         let verify = match (self.root_certificate.as_deref(), self.checks_host) {
             (roots, true) => Verify::Full(roots),

@@ -20,7 +20,7 @@ pub use self::checkpoints::Subject;
 pub(crate) use self::checkpoints::may_mean;
 use self::keyring::KeyringPin;
 pub use self::keyring::Pin;
-use crate::{Code, Column, Error, Policy};
+use crate::{Code, Error, Policy};
 
 const FORMAT: u32 = 1;
 
@@ -65,7 +65,6 @@ struct Contents {
 #[serde(default, deny_unknown_fields)]
 struct Pins {
     keyrings: BTreeMap<String, KeyringPin>,
-    columns: Vec<Column>,
     /// By keyring.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     checkpoints: BTreeMap<String, checkpoints::Kept>,
@@ -105,22 +104,6 @@ impl Trust {
         self.update(|pins| drop(pins.keyrings.remove(name)))
     }
 
-    /// The columns that are known to be encrypted, whatever the server now says.
-    pub fn columns(&self) -> Result<Vec<Column>, Error> {
-        Ok(self.pins()?.columns)
-    }
-
-    /// Changes the list of columns, and returns it.
-    pub fn update_columns(
-        &self,
-        change: impl FnOnce(&mut Vec<Column>),
-    ) -> Result<Vec<Column>, Error> {
-        self.update(|pins| {
-            change(&mut pins.columns);
-            pins.columns.clone()
-        })
-    }
-
     fn pins(&self) -> Result<Pins, Error> {
         Ok(self.read()?.databases.remove(&self.database).unwrap_or_default())
     }
@@ -151,9 +134,14 @@ impl Trust {
                 .hint("Check what it holds, then run \"chmod go-w\" on it."));
         }
         let text = io::read_to_string(file).map_err(|error| self.unusable(error))?;
-        match toml::from_str(&text).map_err(|error| self.unusable(error.message()))? {
-            contents @ Contents { format: FORMAT, .. } => Ok(Some(contents)),
-            _ => Err(self.unusable("it has a newer format").hint("Upgrade bsse.")),
+        let malformed = |error: toml::de::Error| self.unusable(error.message());
+        // A newer format may have keys that this one lacks.
+        let contents: toml::Table = toml::from_str(&text).map_err(malformed)?;
+        match contents.get("format").and_then(toml::Value::as_integer) {
+            Some(format) if format != i64::from(FORMAT) => {
+                Err(self.unusable("it has a newer format").hint("Upgrade bsse."))
+            }
+            _ => contents.try_into().map(Some).map_err(malformed),
         }
     }
 
@@ -236,7 +224,6 @@ mod tests {
     use bsse_wire::channel::KeyringVersion;
 
     use super::*;
-    use crate::Kind;
 
     fn pinned(byte: u8) -> Anchor {
         Anchor::Pinned(WorkerKey(PublicKey([byte; 33])))
@@ -258,6 +245,17 @@ mod tests {
     }
 
     #[test]
+    fn a_newer_format_is_told_from_a_damaged_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let hint = |text| {
+            fs::write(&file, text).unwrap();
+            Trust::open(file.path(), "db").anchor().unwrap_err().hint
+        };
+        assert_eq!(hint("format = 2\nworkers = []").as_deref(), Some("Upgrade bsse."));
+        assert_eq!(hint("format = 1\nworkers = []"), None);
+    }
+
+    #[test]
     fn concurrent_changes_are_all_kept_and_serials_only_grow() {
         let folder = tempfile::tempdir().unwrap();
         let trust = Trust::open(folder.path().join("trust.toml"), "db");
@@ -268,15 +266,11 @@ mod tests {
             for serial in (1..=8).rev() {
                 let trust = trust.clone();
                 scope.spawn(move || {
-                    let (schema, table, name) = ("s".into(), "t\"".into(), serial.to_string());
-                    let column = Column { schema, table, name, kind: Kind::Text, array: false };
-                    trust.update_columns(|columns| columns.push(column)).unwrap();
                     trust.pin("acme", Vec::new(), version(serial)).keep().unwrap();
                 });
             }
         });
         trust.set_anchor(pinned(3)).unwrap();
-        assert_eq!(trust.columns().unwrap().len(), 8);
         let seen = trust.keyring("acme").unwrap();
         assert_eq!(Vec::from_iter(seen.iter().map(|version| version.serial)), [8; 8]);
         trust.pin("acme", seen, version(9)).keep().unwrap();

@@ -31,6 +31,7 @@ pub struct VaultTransaction<'a> {
 
 /// What a search found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Found {
     /// How many documents match.
     pub total: u64,
@@ -40,6 +41,7 @@ pub struct Found {
 
 /// A document that a search found.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct VaultHit {
     /// Its id.
     pub id: String,
@@ -52,6 +54,7 @@ pub struct VaultHit {
 
 /// A check that found nothing missing or changed.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Checked {
     /// The blocks that the vault has.
     pub blocks: u64,

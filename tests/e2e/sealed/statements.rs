@@ -1,8 +1,7 @@
 //! Ordinary SQL in a sealed session.
 
 use bsse_client::{
-    COLUMNS_SQL, Command, HeadlineOptions, IndexShape, Intent, Kind, Printed, Reveal, Secret,
-    Session,
+    Command, HeadlineOptions, IndexShape, Intent, Kind, Printed, Reveal, Secret, Session,
 };
 use bsse_tests::database;
 
@@ -321,16 +320,4 @@ fn prepared_statements_outlast_a_login_and_their_probes_do_not() {
         assert_eq!(*db.session.open(name.as_ref()).unwrap().bytes, b"Lee");
     }
     db.refused("EXECUTE fixed", "not sealed in this session");
-}
-
-#[test]
-fn the_list_of_columns_sees_through_domains_and_arrays() {
-    let mut sql = database().connect();
-    sql.run(
-        "CREATE DOMAIN email AS bsse_citext; CREATE TABLE t (id int, a email, b email[], c bsse_date[]);
-         CREATE VIEW v AS SELECT a FROM t",
-    );
-    let expected =
-        ["public|t|a|citext|f", "public|t|b|citext|t", "public|t|c|date|t", "public|v|a|citext|f"];
-    assert_eq!(sql.rows(COLUMNS_SQL), expected);
 }
