@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bsse_client::{Access, Amendment, Credentials, MemberInfo, Secret, server_error};
 use clap::{Args, Subcommand};
 use serde_json::json;
@@ -86,10 +86,7 @@ impl Command {
             Self::Recover { recovery_key_file } => recover(common, recovery_key_file.as_deref()),
             Self::Rotate => amend(common, || Ok(Amendment::RotateKeys)),
             Self::Reencrypt(arguments) => arguments.run(common),
-            Self::Drop { yes } => {
-                ensure!(yes, "dropping a keyring needs --yes");
-                drop_keyring(common)
-            }
+            Self::Drop { .. } => drop_keyring(common),
         }
     }
 }

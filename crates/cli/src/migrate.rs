@@ -70,9 +70,9 @@ impl Arguments {
             let sql = &mut common.target()?.connect()?;
             let table = Table::find(sql, &self.table)?;
             let plan = Plan::read(sql, table, &self.columns, self.computed_defaults)?;
-            common.print(&plan.json(), &plan.lines())?;
+            let printed = common.print(&plan.json(), &plan.lines());
             ensure!(plan.blockers.is_empty(), "the migration is blocked");
-            return Ok(());
+            return printed;
         }
         if self.abandon && !common.names_member() {
             return self.give_up(common, &mut common.target()?.connect()?, None);

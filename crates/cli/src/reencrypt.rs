@@ -44,13 +44,13 @@ impl Arguments {
         if tables.is_empty() {
             lines.push("No table that your role owns holds anything under an old epoch.".into());
         }
-        common.print(&objects.into(), &lines)?;
+        let printed = common.print(&objects.into(), &lines);
         ensure!(
             is_done,
             "some data is still under an old epoch: rebuild any stale search index, set encrypted \
              column defaults again, and repeat this command"
         );
-        Ok(())
+        printed
     }
 }
 
