@@ -44,6 +44,9 @@ fn with_keys_of(sample: &Path) -> Cluster {
     let cluster = Cluster::start();
     cluster.down();
     succeed(Command::new("cp").arg("-R").arg(sample.join(".")).arg(cluster.dir()));
+    // git keeps no permissions, and clients refuse pins that others can reach.
+    let pins = ["trust.toml", "sgx-trust.toml", "trust.catalogs"];
+    succeed(Command::new("chmod").args(["-R", "go="]).args(pins).current_dir(cluster.dir()));
     cluster.up();
     cluster
 }
