@@ -16,6 +16,15 @@ impl Bits {
         Self::none(bound).complement()
     }
 
+    /// An empty set with the same bound.
+    pub fn emptied(&self) -> Self {
+        Self::none(self.bound)
+    }
+
+    pub fn insert_all(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(a, b)| *a |= b);
+    }
+
     #[inline]
     pub fn insert(&mut self, n: u32) {
         self.words[n as usize / 64] |= 1 << (n % 64);
@@ -42,8 +51,9 @@ impl Bits {
         self.combine(other, |a, b| a & b)
     }
 
-    pub fn union(self, other: &Self) -> Self {
-        self.combine(other, |a, b| a | b)
+    pub fn union(mut self, other: &Self) -> Self {
+        self.insert_all(other);
+        self
     }
 
     pub fn difference(self, other: &Self) -> Self {
@@ -65,18 +75,8 @@ impl Bits {
         })
     }
 
-    /// A function that gives a member its place among the members.
-    pub fn places(&self) -> impl Fn(u32) -> Option<usize> {
-        let (mut before, mut count) = (vec![0; self.words.len()], 0);
-        for (before, word) in before.iter_mut().zip(&self.words).filter(|(_, word)| **word != 0) {
-            *before = count;
-            count += word.count_ones();
-        }
-        move |n| {
-            let at = n as usize / 64;
-            let through = self.words[at] << (63 - n % 64);
-            (through >> 63 == 1).then(|| (before[at] + through.count_ones() - 1) as usize)
-        }
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..])
     }
 
     fn combine(mut self, other: &Self, op: impl Fn(u64, u64) -> u64) -> Self {

@@ -27,7 +27,7 @@ impl Budget {
 
     /// Waits until `bytes` are free and all earlier requests of this size are admitted.
     pub fn reserve(&self, bytes: usize) -> Reservation<'_> {
-        let pool = if bytes <= self.small.capacity / 3 { &self.small } else { &self.large };
+        let pool = self.pool(bytes);
         let mut queue = pool.lock();
         let ticket = queue.issued;
         queue.issued += 1;
@@ -43,6 +43,12 @@ impl Budget {
         Reservation { pool, bytes }
     }
 
+    /// Memory that a request can do without, if it is free now.
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reservation<'_>> {
+        let mut memory = Reservation { pool: self.pool(bytes), bytes: 0 };
+        memory.try_grow(bytes).then_some(memory)
+    }
+
     /// Notes that `bytes` of the large requests' share are held between requests. Nobody waits for
     /// those to be freed: fewer requests run at once, and one alone always runs.
     pub fn set_aside(&self, bytes: usize) {
@@ -55,6 +61,10 @@ impl Budget {
     pub fn waiting(&self) -> usize {
         self.small.lock().waiting() + self.large.lock().waiting()
     }
+
+    fn pool(&self, bytes: usize) -> &Pool {
+        if bytes <= self.small.capacity / 3 { &self.small } else { &self.large }
+    }
 }
 
 impl Reservation<'_> {
@@ -63,6 +73,18 @@ impl Reservation<'_> {
     pub(crate) fn grow(&mut self, bytes: usize) {
         self.pool.lock().used += bytes;
         self.bytes += bytes;
+    }
+
+    /// Adds memory if it is free and nobody waits, and returns whether it did.
+    pub(crate) fn try_grow(&mut self, bytes: usize) -> bool {
+        let mut queue = self.pool.lock();
+        let is_free =
+            queue.waiting() == 0 && queue.used + queue.aside + bytes <= self.pool.capacity;
+        if is_free {
+            queue.used += bytes;
+            self.bytes += bytes;
+        }
+        is_free
     }
 }
 
@@ -154,6 +176,16 @@ mod tests {
             }
             budget.set_aside(200);
         });
+    }
+
+    #[test]
+    fn memory_that_can_be_done_without_is_never_overdrawn() {
+        let budget = Budget::new(900);
+        let mut held: Vec<_> = (0..4).filter_map(|_| budget.try_reserve(90)).collect();
+        assert_eq!(held.len(), 3);
+        assert!(!held[0].try_grow(31) && held[0].try_grow(30));
+        drop(held);
+        assert_eq!(budget.small.lock().used, 0);
     }
 
     #[test]

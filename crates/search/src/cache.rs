@@ -18,6 +18,17 @@ pub(crate) enum Item {
         segment: Id,
         stream: Stream,
     },
+    /// The rows of a segment that have a term in a column, or in any.
+    Holders {
+        segment: Id,
+        term: [u8; 16],
+        column: Option<usize>,
+    },
+    /// A term's list in a segment, with its positions.
+    Concordance {
+        segment: Id,
+        term: [u8; 16],
+    },
     Manifest {
         namespace: Id,
         id: Id,
@@ -77,6 +88,21 @@ impl Cache {
 
     pub fn contains(&self, item: &Item) -> bool {
         self.0.contains_key(item)
+    }
+
+    /// The cached value, or else the one that `make` gives, which takes about `bytes`.
+    pub fn get_or_put<T: Any + Send + Sync, E>(
+        &self,
+        item: Item,
+        bytes: fn(&T) -> usize,
+        make: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Arc<T>, E> {
+        if let Some(value) = self.get(&item) {
+            return Ok(value);
+        }
+        let value = make()?;
+        let bytes = bytes(&value);
+        Ok(self.put(item, Arc::new(value), bytes))
     }
 
     /// Offers a value of about `bytes` to the cache, and hands it back.

@@ -75,12 +75,9 @@ impl<'a, 's> Fetcher<'a, 's> {
     /// One of a segment's small streams, whole.
     pub fn decoded<T: Decoded>(&self, segment: &Segment) -> Result<Arc<T>> {
         let item = Item::Decoded { segment: segment.id, stream: T::STREAM };
-        if let Some(value) = self.cache.get(&item) {
-            return Ok(value);
-        }
-        let value = T::decode(segment, &Reader::new(self, segment.span(T::STREAM)).into_bytes()?)?;
-        let bytes = value.bytes();
-        Ok(self.cache.put(item, Arc::new(value), bytes))
+        self.cache.get_or_put(item, T::bytes, || {
+            T::decode(segment, &Reader::new(self, segment.span(T::STREAM)).into_bytes()?)
+        })
     }
 
     /// Fetches the start of `needed`, and what the plan has next.

@@ -26,8 +26,8 @@ pub struct Tuning {
     pub run_blocks: usize,
     /// The blocks that a search may fetch before it needs them.
     pub window_blocks: usize,
-    /// The decoded postings that a search may keep. Past that it reads its lists twice.
-    pub kept_postings: usize,
+    /// The memory in which a search may hold lists decoded. Further lists stream.
+    pub decoded_bytes: usize,
     /// The words that the prefixes of one query may stand for in one segment.
     pub prefix_words: usize,
 }
@@ -94,7 +94,7 @@ impl Tuning {
             buffer_bytes: (memory / 6).clamp(1 << 20, 1 << 30),
             run_blocks: 256,
             window_blocks: 1024,
-            kept_postings: 1 << 19,
+            decoded_bytes: (memory / 16).min(1 << 30),
             prefix_words: 250_000,
         }
     }

@@ -1,11 +1,14 @@
 //! Searching: match every part of the index, count what scores need, score, and rank.
 
+mod contenders;
+mod decoded;
 mod keys;
 mod lists;
 mod pending;
 mod phrase;
 mod plan;
 mod rank;
+mod reading;
 mod score;
 mod stored;
 
@@ -17,6 +20,7 @@ use crate::manifest::Manifest;
 use crate::query::{Query, Sort};
 use crate::store::Link;
 use crate::{Index, Reservation, State, Store};
+use contenders::Contest;
 use pending::Pending;
 use plan::Plan;
 use score::Statistics;
@@ -75,9 +79,7 @@ impl Index<'_> {
         order: Order,
         limit: Limit,
     ) -> Result<Vec<Hit>> {
-        self.with_matches(store, state, query, Some(order), |matches| {
-            rank::hits(matches, order, limit)
-        })
+        self.with_matches(store, state, query, Some(order), |matches| matches.hits(order, limit))
     }
 
     /// [`Index::count`] and [`Index::search`] in one pass.
@@ -90,7 +92,7 @@ impl Index<'_> {
         limit: Limit,
     ) -> Result<(u64, Vec<Hit>)> {
         self.with_matches(store, state, query, Some(order), |matches| {
-            Ok((matches.count() as u64, rank::hits(matches, order, limit)?))
+            Ok((matches.count() as u64, matches.hits(order, limit)?))
         })
     }
 
@@ -114,8 +116,8 @@ impl Index<'_> {
         let namespace = word_order.namespace();
         let manifest = Manifest::load(self, namespace, &link, state.manifest)?;
 
-        // Bytes for each row: a length and a score, and a bit in each of a few sets.
-        let row_bytes = plan.depth.div_ceil(8) + if plan.scoring.is_some() { 12 } else { 0 };
+        // Bytes for each row: a length, a number and a score, and a bit in each of a few sets.
+        let row_bytes = plan.depth.div_ceil(8) + if plan.scoring.is_some() { 16 } else { 0 };
         let bytes = manifest.rows() * row_bytes + state.pending.len() * Pending::BATCH_BYTES;
         let mut memory = self.engine.budget().reserve(Fetcher::bytes(self.engine) + bytes);
 
@@ -135,10 +137,14 @@ impl Index<'_> {
         parts.retain(|part| part.live_rows > 0);
 
         lists::load_tables(&fetcher, &plan, &parts, order.is_some())?;
-        let lists = lists::look_up(self, &word_order, &fetcher, &plan, &parts, &mut memory)?;
-        let postings = lists.iter().map(|lists| lists.scored_postings(&plan)).sum::<u64>();
-        let keep = postings <= self.engine.tuning.kept_postings as u64;
-        memory.grow(if keep { 8 * postings as usize } else { 0 });
+        let mut lists = lists::look_up(self, &word_order, &fetcher, &plan, &parts, &mut memory)?;
+        let mut allow = |limit| {
+            reading::allow(&plan, parts.iter().map(|part| &*part.segment).zip(&mut lists), limit)
+        };
+        // When memory is short, a small overdraft still spares most searches a second reading.
+        if !memory.try_grow(allow(self.engine.tuning.decoded_bytes)) {
+            memory.grow(allow(self.engine.tuning.decoded_bytes / 4));
+        }
 
         let mut stored: Vec<Stored> = parts
             .iter()
@@ -150,7 +156,7 @@ impl Index<'_> {
         let mut statistics = Statistics::default();
         pending.count_into(&mut statistics);
         for segment in &mut stored {
-            segment.find_matches(&mut statistics, keep)?;
+            segment.find_matches(&mut statistics)?;
         }
         finish(Matches { fetcher: &fetcher, plan: &plan, stored, pending, statistics, memory })
     }
@@ -167,6 +173,16 @@ struct Matches<'a, 's> {
 }
 
 impl Matches<'_, '_> {
+    fn hits(mut self, order: Order, limit: Limit) -> Result<Vec<Hit>> {
+        if let (Order::Score(_), Limit::First(n) | Limit::FirstWithTies(n)) = (order, limit) {
+            let mut contest = Contest::new(n);
+            for segment in &mut self.stored {
+                segment.narrow(&self.statistics, &mut contest)?;
+            }
+        }
+        rank::hits(self, order, limit)
+    }
+
     fn count(&self) -> usize {
         let stored = self.stored.iter().map(|segment| segment.matches.count() as usize);
         stored.sum::<usize>() + self.pending.matches().count()

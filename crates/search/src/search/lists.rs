@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::plan::Plan;
+use super::reading::Allowance;
 use crate::error::{Error, MALFORMED, Result};
 use crate::fetch::Fetcher;
 use crate::index::{Hash, WordOrder};
@@ -18,6 +19,7 @@ pub(super) struct TermLists {
     pub stems: Vec<Entry>,
     /// Of the words with the term's prefix, in byte order.
     pub words: Vec<Entry>,
+    pub allowance: Allowance,
 }
 
 /// Caches, in one round trip, the small tables that every later step of a search starts from.
@@ -83,6 +85,7 @@ pub(super) fn look_up(
                     .iter()
                     .map(|word| find(word).ok_or(MALFORMED)?)
                     .collect::<Result<_>>()?,
+                allowance: Allowance::default(),
             })
         });
         terms.collect::<Result<_>>().map(Lists)
@@ -133,16 +136,4 @@ fn expand(
         }
     }
     Ok(expansions)
-}
-
-impl Lists {
-    /// No fewer than the rows that hold each scored unit, summed.
-    pub fn scored_postings(&self, plan: &Plan) -> u64 {
-        let scored = plan.terms.iter().zip(&self.0).filter(|(term, _)| term.is_scored);
-        let postings = scored.map(|(_, TermLists { stems, words })| {
-            let rarest = stems.iter().map(|entry| entry.size).min();
-            rarest.unwrap_or_else(|| words.iter().map(|entry| entry.size).sum())
-        });
-        postings.sum()
-    }
 }

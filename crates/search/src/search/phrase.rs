@@ -4,6 +4,15 @@ use crate::error::Result;
 use crate::segment::{Positions, Postings};
 
 /// A cursor over where one word occurs.
+pub(super) trait Cursor {
+    /// Moves to the first posting at or past `slot`, and returns its slot or [`END`].
+    fn seek(&mut self, slot: u64) -> Result<u64>;
+
+    /// The positions of that posting. They may be asked for once.
+    fn positions(&mut self) -> Result<&[u32]>;
+}
+
+/// The cursor of a list that streams.
 pub(super) struct Occurrences<'a> {
     postings: Postings<'a>,
     positions: Positions<'a>,
@@ -11,9 +20,10 @@ pub(super) struct Occurrences<'a> {
     slot: u64,
     /// How many of its positions are unread: all or none.
     unread: u32,
+    read: Vec<u32>,
 }
 
-const END: u64 = u64::MAX;
+pub(super) const END: u64 = u64::MAX;
 
 /// Shows `each` the slots that hold the phrase, ascending, with counts that sum to its own.
 ///
@@ -35,7 +45,6 @@ pub(super) fn find<'a>(
     }
     stems.into_iter().try_for_each(Occurrences::drain)?;
 
-    let mut positions = Vec::new();
     for word in words.into_iter().flatten() {
         let (mut word, mut rest) = (word?, &mut gaps[..]);
         while word.slot != END {
@@ -43,8 +52,7 @@ pub(super) fn find<'a>(
             rest = &mut rest[passed..];
             let Some(&(slot, ..)) = rest.first() else { break };
             if word.seek(slot)? == slot {
-                word.read(&mut positions)?;
-                for &position in &positions {
+                for &position in word.positions()? {
                     if let Ok(n) =
                         rest.binary_search_by_key(&(slot, position), |gap| (gap.0, gap.1))
                     {
@@ -61,30 +69,23 @@ pub(super) fn find<'a>(
 }
 
 /// Shows `each` the slots where the words stand in a row, with the last word's positions there.
-fn join(words: &mut [Occurrences], mut each: impl FnMut(u64, &[u32])) -> Result<()> {
-    let (mut ends, mut next, mut slot) = (Vec::new(), Vec::new(), 0);
+pub(super) fn join(words: &mut [impl Cursor], mut each: impl FnMut(u64, &[u32])) -> Result<()> {
+    let (mut ends, mut slot) = (Vec::new(), 0);
     'slots: while slot != END {
         for word in words.iter_mut() {
-            if word.seek(slot)? != slot {
-                slot = word.slot;
+            let next = word.seek(slot)?;
+            if next != slot {
+                slot = next;
                 continue 'slots;
             }
         }
         let Some((first, others)) = words.split_first_mut() else { break };
-        first.read(&mut ends)?;
+        first.positions()?.clone_into(&mut ends);
         for word in others {
             if ends.is_empty() {
                 break;
             }
-            word.read(&mut next)?;
-            let mut at = 0;
-            next.retain(|&position| {
-                while ends.get(at).is_some_and(|end| end.wrapping_add(1) < position) {
-                    at += 1;
-                }
-                ends.get(at).is_some_and(|end| end.wrapping_add(1) == position)
-            });
-            std::mem::swap(&mut ends, &mut next);
+            extend(&mut ends, word.positions()?);
         }
         if !ends.is_empty() {
             each(slot, &ends);
@@ -94,13 +95,36 @@ fn join(words: &mut [Occurrences], mut each: impl FnMut(u64, &[u32])) -> Result<
     Ok(())
 }
 
+/// Replaces `ends` with those of `next` that follow one of them directly.
+#[inline]
+fn extend(ends: &mut Vec<u32>, next: &[u32]) {
+    let (mut i, mut j, mut kept) = (0, 0, 0);
+    while let (Some(end), Some(&position)) = (ends.get(i), next.get(j)) {
+        let wanted = end.wrapping_add(1);
+        if wanted == position {
+            ends[kept] = position;
+            kept += 1;
+        }
+        // Which of the two is behind cannot be foreseen, so this takes no branch.
+        i += usize::from(wanted <= position);
+        j += usize::from(position <= wanted);
+    }
+    ends.truncate(kept);
+}
+
 impl<'a> Occurrences<'a> {
     pub fn new(mut postings: Postings<'a>, positions: Positions<'a>) -> Result<Self> {
         let (slot, unread) = postings.next()?.unwrap_or((END, 0));
-        Ok(Self { postings, positions, slot, unread })
+        Ok(Self { postings, positions, slot, unread, read: Vec::new() })
     }
 
-    /// Moves to the first posting at or past `slot`, and returns its slot.
+    fn drain(self) -> Result<()> {
+        self.postings.drain()?;
+        self.positions.drain()
+    }
+}
+
+impl Cursor for Occurrences<'_> {
     #[inline]
     fn seek(&mut self, slot: u64) -> Result<u64> {
         while self.slot < slot {
@@ -111,12 +135,9 @@ impl<'a> Occurrences<'a> {
     }
 
     #[inline]
-    fn read(&mut self, out: &mut Vec<u32>) -> Result<()> {
-        self.positions.read(std::mem::take(&mut self.unread), out)
-    }
-
-    fn drain(self) -> Result<()> {
-        self.postings.drain()?;
-        self.positions.drain()
+    fn positions(&mut self) -> Result<&[u32]> {
+        self.read.clear();
+        self.positions.append(std::mem::take(&mut self.unread), &mut self.read)?;
+        Ok(&self.read)
     }
 }

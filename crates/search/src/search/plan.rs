@@ -96,13 +96,25 @@ impl<'a> Plan<'a> {
             Expr::Term(n) => rows.with_term(*n),
             Expr::Filter(n) => rows.passing(&self.filters[*n]),
             Expr::Not(inner) => Ok(self.evaluate_expr(inner, rows)?.complement()),
-            Expr::And(all) => all.iter().try_fold(Bits::all(rows.count()), |bits, expr| {
-                Ok(bits.intersection(&self.evaluate_expr(expr, rows)?))
-            }),
-            Expr::Or(any) => any.iter().try_fold(Bits::none(rows.count()), |bits, expr| {
-                Ok(bits.union(&self.evaluate_expr(expr, rows)?))
-            }),
+            Expr::And(all) => {
+                let joined = self.join(all, rows, Bits::intersection)?;
+                Ok(joined.unwrap_or_else(|| Bits::all(rows.count())))
+            }
+            Expr::Or(any) => {
+                Ok(self.join(any, rows, Bits::union)?.unwrap_or_else(|| Bits::none(rows.count())))
+            }
         }
+    }
+
+    fn join(
+        &self,
+        operands: &[Expr],
+        rows: &mut impl Rows,
+        operator: fn(Bits, &Bits) -> Bits,
+    ) -> Result<Option<Bits>> {
+        let mut sets = operands.iter().map(|operand| self.evaluate_expr(operand, rows));
+        let Some(first) = sets.next() else { return Ok(None) };
+        sets.try_fold(first?, |joined, set| Ok(operator(joined, &set?))).map(Some)
     }
 
     fn compile(&mut self, node: &'a Node, is_scored: bool, depth: usize) -> Expr {
@@ -132,6 +144,11 @@ impl<'a> Plan<'a> {
 }
 
 impl Term<'_> {
+    /// Whether the term is one stem, and so has one list.
+    pub fn is_word(&self) -> bool {
+        self.stems.len() == 1 && self.prefix.is_none()
+    }
+
     /// Whether the term spans several words, and so needs positions.
     pub fn is_phrase(&self) -> bool {
         self.stems.len() + usize::from(self.prefix.is_some()) > 1

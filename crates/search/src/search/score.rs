@@ -6,6 +6,7 @@
 use foldhash::HashMap;
 
 use super::Scoring;
+use super::decoded::Holders;
 use crate::index::Hash;
 
 /// What scores as one: a term of the plan, or one of the words that a prefix stands for.
@@ -52,6 +53,11 @@ impl Statistics {
 }
 
 impl Weight {
+    /// No row among `holders` scores more.
+    pub fn most(self, holders: &Holders) -> f64 {
+        self.score(holders.max_count, 0)
+    }
+
     /// The score of a row of `length` words that holds the unit `count` times.
     #[inline]
     pub fn score(self, count: u32, length: u32) -> f64 {

@@ -1,16 +1,20 @@
 //! Matching and scoring the rows of one segment, a term at a time.
 //!
-//! Memory grows with the segment's rows and not with its lists, which stream.
+//! Memory grows with the segment's rows. Lists beyond the search's allowance stream.
 
-use super::lists::{Lists, TermLists};
-use super::phrase::{self, Occurrences};
+use std::sync::Arc;
+
+use super::contenders::Contest;
+use super::decoded::{Holders, leap};
+use super::lists::Lists;
 use super::plan::{Filter, Plan, Rows};
+use super::reading::Reading;
 use super::score::{Statistics, Unit};
 use crate::bits::Bits;
 use crate::error::Result;
 use crate::fetch::Fetcher;
 use crate::manifest::Part;
-use crate::segment::{Entry, Lengths, Positions, Postings, Reader, Source, Span, Stream};
+use crate::segment::{Entry, Lengths, Reader, Span, Stream};
 
 /// A search of one segment.
 pub(super) struct Stored<'a, 's> {
@@ -20,24 +24,18 @@ pub(super) struct Stored<'a, 's> {
     plan: &'a Plan<'a>,
     fetcher: &'a Fetcher<'a, 's>,
     lists: Lists,
-    kept: Option<Kept>,
-}
-
-/// The rows that hold each scored unit, with its count in them, from matching until scoring.
-struct Kept {
-    postings: Vec<(u32, u32)>,
-    /// Where each unit's postings end.
-    ends: Vec<usize>,
+    /// The holders of each scored unit whose term is allowed them, from matching until scoring.
+    kept: Vec<(Unit, Arc<Holders>)>,
 }
 
 impl<'a, 's> Stored<'a, 's> {
     pub fn new(plan: &'a Plan, fetcher: &'a Fetcher<'a, 's>, part: &'a Part, lists: Lists) -> Self {
-        Self { part, matches: Bits::none(0), plan, fetcher, lists, kept: None }
+        Self { part, matches: Bits::none(0), plan, fetcher, lists, kept: Vec::new() }
     }
 
     /// Announces every list and column that matching reads.
     pub fn plan_matching(&self) {
-        (0..self.plan.terms.len()).for_each(|term| self.plan_term(term));
+        (0..self.plan.terms.len()).for_each(|term| self.reading(term).plan());
         self.plan.filters.iter().for_each(|filter| self.fetcher.plan(self.column(filter.column)));
     }
 
@@ -47,17 +45,28 @@ impl<'a, 's> Stored<'a, 's> {
     }
 
     /// Finds the matches, and adds this segment's counts to `statistics`.
-    pub fn find_matches(&mut self, statistics: &mut Statistics, keep: bool) -> Result<()> {
+    pub fn find_matches(&mut self, statistics: &mut Statistics) -> Result<()> {
         statistics.rows += u64::from(self.part.live_rows);
         statistics.words += self.part.live_words;
-        let kept = keep.then(|| Kept {
-            postings: Vec::with_capacity(self.lists.scored_postings(self.plan) as usize),
-            ends: Vec::new(),
-        });
-        let mut matching = Matching { segment: self, statistics, kept };
+        let mut matching = Matching { segment: self, statistics, kept: Vec::new() };
         let matches = self.plan.evaluate(&mut matching)?;
         self.kept = matching.kept;
-        self.matches = matches.difference(&self.part.dead);
+        self.matches = if self.has_dead() { matches.difference(&self.part.dead) } else { matches };
+        Ok(())
+    }
+
+    /// Drops matches that cannot be among the best, if all that scores is in memory.
+    pub fn narrow(&mut self, statistics: &Statistics, contest: &mut Contest) -> Result<()> {
+        let Some(scoring) = self.plan.scoring else { return Ok(()) };
+        if self.streamed_terms().next().is_some() {
+            return Ok(());
+        }
+        let lengths = self.fetcher.decoded::<Lengths>(&self.part.segment)?;
+        let units =
+            self.kept.iter().map(|(unit, rows)| (statistics.weight(scoring, *unit), &**rows));
+        if let Some(contenders) = contest.contenders(&self.matches, &lengths, units) {
+            self.matches = contenders;
+        }
         Ok(())
     }
 
@@ -65,26 +74,38 @@ impl<'a, 's> Stored<'a, 's> {
     pub fn scores(&self, statistics: &Statistics) -> Result<Vec<f64>> {
         let Some(scoring) = self.plan.scoring else { return Ok(Vec::new()) };
         let lengths = self.fetcher.decoded::<Lengths>(&self.part.segment)?;
-        let mut scores = vec![0.0; self.matches.count() as usize];
-        let place_of = self.matches.places();
-        let terms = (0..self.plan.terms.len()).filter(|&term| self.plan.terms[term].is_scored);
-        if self.kept.is_none() {
-            terms.clone().for_each(|term| self.plan_term(term));
-        }
-        let mut start = 0;
-        for (n, (unit, word)) in terms.flat_map(|term| self.units(term)).enumerate() {
+        let rows: Vec<u32> = self.matches.iter().collect();
+        let mut scores = vec![0.0; rows.len()];
+        self.streamed_terms().for_each(|term| self.reading(term).plan());
+
+        let mut kept = self.kept.iter().peekable();
+        for (unit, word) in self.scored_terms().flat_map(|term| self.units(term)) {
             let weight = statistics.weight(scoring, unit);
-            let mut add = |row: u32, count: u32| {
-                if let Some(place) = place_of(row) {
-                    scores[place] += weight.score(count, lengths.of(row));
+            let mut add = |place: usize, count: u32| {
+                scores[place] += weight.score(count, lengths.of(rows[place]));
+            };
+            let mut at = 0;
+            let holders = kept.next_if(|(next, _)| *next == unit).map(|(_, holders)| holders);
+            // Walk the shorter of the two, and leap through the other.
+            if let Some(holders) = holders.filter(|holders| holders.rows.len() > 4 * rows.len()) {
+                for (place, &row) in rows.iter().enumerate() {
+                    at = leap(&holders.rows, at, row);
+                    if holders.rows.get(at) == Some(&row) {
+                        add(place, holders.counts[at]);
+                    }
+                }
+                continue;
+            }
+            let mut offer = |row, count| {
+                if self.matches.contains(row) {
+                    let place = leap(&rows, at, row);
+                    add(place, count);
+                    at = place + 1;
                 }
             };
-            match &self.kept {
-                Some(Kept { postings, ends }) => {
-                    postings[start..ends[n]].iter().for_each(|&(row, count)| add(row, count));
-                    start = ends[n];
-                }
-                None => self.rows_of(unit.term, word, add)?,
+            match holders {
+                Some(holders) => holders.iter().for_each(|(row, count)| offer(row, count)),
+                None => self.reading(unit.term).rows(word, offer)?,
             }
         }
         Ok(scores)
@@ -103,15 +124,23 @@ impl<'a, 's> Stored<'a, 's> {
         self.part.segment.span(Stream::Filter(filter as u32))
     }
 
-    fn plan_term(&self, term: usize) {
-        let (segment, TermLists { stems, words }) = (&self.part.segment, &self.lists.0[term]);
-        for entry in stems.iter().chain(words) {
-            self.fetcher.plan(entry.page(segment));
-            self.fetcher.plan(entry.body(segment));
-            if self.plan.terms[term].is_phrase() {
-                self.fetcher.plan(entry.positions(segment));
-            }
-        }
+    fn has_dead(&self) -> bool {
+        self.part.live_rows < self.part.segment.rows()
+    }
+
+    fn reading(&self, n: usize) -> Reading<'_, 'a, 's> {
+        let Self { plan, fetcher, part, .. } = *self;
+        let (term, lists) = (&plan.terms[n], &self.lists.0[n]);
+        Reading { plan, fetcher, segment: &part.segment, term, lists }
+    }
+
+    fn scored_terms(&self) -> impl Iterator<Item = usize> {
+        (0..self.plan.terms.len()).filter(|&term| self.plan.terms[term].is_scored)
+    }
+
+    /// The terms that scoring has to read again.
+    fn streamed_terms(&self) -> impl Iterator<Item = usize> {
+        self.scored_terms().filter(|&term| !self.lists.0[term].allowance.holders)
     }
 
     /// The units of a term, each with its word's list if the term is a prefix.
@@ -121,63 +150,13 @@ impl<'a, 's> Stored<'a, 's> {
         let units = words.chain((!is_prefix).then_some(None));
         units.map(move |word| (Unit { term, word: word.map_or(0, |entry| entry.hash) }, word))
     }
-
-    /// Shows `each` the rows that hold a unit, ascending, with its count in them.
-    fn rows_of(
-        &self,
-        n: usize,
-        word: Option<&Entry>,
-        mut each: impl FnMut(u32, u32),
-    ) -> Result<()> {
-        let (term, lists) = (&self.plan.terms[n], &self.lists.0[n]);
-        let column_bits = self.plan.layout.column_bits();
-        // Without a column, the mask lets every slot through.
-        let (mask, column) =
-            term.column.map_or((0, 0), |column| ((1 << column_bits) - 1, column as u64));
-        let (mut row, mut total) = (0, 0u32);
-        let mut slot = |slot: u64, count: u32| {
-            if slot & mask == column {
-                let next = (slot >> column_bits) as u32;
-                if next != row && total > 0 {
-                    each(row, std::mem::take(&mut total));
-                }
-                (row, total) = (next, total.wrapping_add(count));
-            }
-        };
-
-        if term.is_phrase() {
-            let open = |entry: &Entry| {
-                let positions = Positions::new(self.fetcher, entry.positions(&self.part.segment));
-                Occurrences::new(self.postings(entry)?, positions)
-            };
-            let stems = lists.stems.iter().map(open).collect::<Result<Vec<_>>>()?;
-            let is_whole = stems.len() == term.stems.len();
-            let words = term.prefix.map(|_| lists.words.iter().map(open));
-            phrase::find(stems, is_whole, words, &mut slot)?;
-        } else if let Some(entry) = word.or(lists.stems.first()) {
-            let mut postings = self.postings(entry)?;
-            while let Some((next, count)) = postings.next()? {
-                slot(next, count);
-            }
-        }
-        if total > 0 {
-            each(row, total);
-        }
-        Ok(())
-    }
-
-    fn postings(&self, entry: &Entry) -> Result<Postings<'a>> {
-        let segment = &self.part.segment;
-        let page = self.fetcher.first_block(entry.page(segment).extent())?;
-        Ok(Postings::new(self.fetcher, self.plan.layout, segment, entry, page))
-    }
 }
 
 /// The first pass over a segment's lists.
 struct Matching<'m, 'a, 's> {
     segment: &'m Stored<'a, 's>,
     statistics: &'m mut Statistics,
-    kept: Option<Kept>,
+    kept: Vec<(Unit, Arc<Holders>)>,
 }
 
 impl Rows for Matching<'_, '_, '_> {
@@ -187,27 +166,28 @@ impl Rows for Matching<'_, '_, '_> {
 
     fn with_term(&mut self, term: usize) -> Result<Bits> {
         let (segment, mut rows) = (self.segment, Bits::none(self.count()));
-        let dead = &*segment.part.dead;
+        let (reading, dead) = (segment.reading(term), &*segment.part.dead);
+        let (is_scored, is_held) = (reading.term.is_scored, reading.lists.allowance.holders);
         for (unit, word) in segment.units(term) {
-            if !segment.plan.terms[term].is_scored {
-                segment.rows_of(term, word, |row, _| rows.insert(row))?;
-                continue;
-            }
-            let mut holders = 0;
-            let mut hold = |row| {
-                rows.insert(row);
-                holders += u64::from(!dead.contains(row));
-            };
-            match &mut self.kept {
-                Some(Kept { postings, ends }) => {
-                    let start = postings.len();
-                    segment.rows_of(term, word, |row, count| postings.push((row, count)))?;
-                    postings[start..].iter().for_each(|&(row, _)| hold(row));
-                    ends.push(postings.len());
+            if is_held {
+                let holders = reading.holders(word)?;
+                holders.add_to(&mut rows);
+                if is_scored {
+                    let suspects = if segment.has_dead() { &holders.rows[..] } else { &[] };
+                    let gone = suspects.iter().filter(|&&row| dead.contains(row)).count();
+                    self.statistics.add(unit, (holders.rows.len() - gone) as u64);
+                    self.kept.push((unit, holders));
                 }
-                None => segment.rows_of(term, word, |row, _| hold(row))?,
+            } else if is_scored {
+                let mut live = 0;
+                reading.rows(word, |row, _| {
+                    rows.insert(row);
+                    live += u64::from(!dead.contains(row));
+                })?;
+                self.statistics.add(unit, live);
+            } else {
+                reading.rows(word, |row, _| rows.insert(row))?;
             }
-            self.statistics.add(unit, holders);
         }
         Ok(rows)
     }

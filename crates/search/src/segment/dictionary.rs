@@ -18,7 +18,8 @@ pub(crate) struct Entry {
     /// The bytes of its list, and so at least the number of its postings.
     pub size: u64,
     positions_start: u64,
-    positions_size: u64,
+    /// The bytes of its positions, and so at least their number.
+    pub positions_size: u64,
     page: u32,
     tail_start: u16,
     tail_size: u16,

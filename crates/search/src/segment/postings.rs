@@ -75,10 +75,9 @@ impl<'a> Positions<'a> {
         self.reader.varint32()
     }
 
-    /// Replaces the contents of `out` with the positions of a posting.
+    /// Appends the positions of a posting to `out`.
     #[inline]
-    pub fn read(&mut self, count: u32, out: &mut Vec<u32>) -> Result<()> {
-        out.clear();
+    pub fn append(&mut self, count: u32, out: &mut Vec<u32>) -> Result<()> {
         let mut position = 0u32;
         for _ in 0..count {
             position = position.wrapping_add(self.gap()?);

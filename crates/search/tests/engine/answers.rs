@@ -15,7 +15,7 @@ fn random_world(rng: &mut Rng, layout: Layout) -> World {
         buffer_bytes: pick(&[30_000, 300_000, 1 << 25]),
         run_blocks: pick(&[1, 7, 256]),
         window_blocks: pick(&[1, 16, 1024]),
-        kept_postings: pick(&[0, 1 << 19]),
+        decoded_bytes: pick(&[0, 3000, 1 << 23, 1 << 23]),
         ..Tuning::for_memory(MEMORY)
     };
     World::tuned(layout, pick(&[0, 200_000, MEMORY, MEMORY]), tuning)
@@ -95,10 +95,10 @@ fn random_histories() {
 fn lists_of_many_blocks_stream_through_any_window() {
     for (seed, window_blocks, memory) in [(0, 4, 0), (1, 24, 400_000), (2, 1024, MEMORY)] {
         let layout = layout(if seed == 1 { "english" } else { "simple" }, 2, 1, true);
-        let (kept_postings, buffer_bytes) = (window_blocks * 500, 2 << 20);
+        let (decoded_bytes, buffer_bytes) = (window_blocks * 4000, 2 << 20);
         let tuning = Tuning {
             window_blocks,
-            kept_postings,
+            decoded_bytes,
             buffer_bytes,
             run_blocks: 9,
             ..Tuning::for_memory(MEMORY)

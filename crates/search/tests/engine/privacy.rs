@@ -101,7 +101,12 @@ fn writes_and_merges_move_whole_segments_in_equal_runs() {
 
 #[test]
 fn what_a_search_reads_does_not_show_how_lists_intersect() {
-    let tuning = Tuning { window_blocks: 8, ..Tuning::for_memory(MEMORY) };
+    // The lists stream, or are decoded.
+    [0, MEMORY].into_iter().for_each(reads_hide_intersections);
+}
+
+fn reads_hide_intersections(decoded_bytes: usize) {
+    let tuning = Tuning { window_blocks: 8, decoded_bytes, ..Tuning::for_memory(MEMORY) };
     let mut world = World::tuned(layout("simple", 1, 0, true), MEMORY, tuning);
     let text = |n| if n < 5000 { "early all" } else { "all late" };
     world.build(&(0..20_000).map(|n| row(n, text(n))).collect::<Vec<_>>());
