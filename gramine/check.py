@@ -19,7 +19,8 @@ else:  # Gramine depends on it.
 # What a value must be: in words, and as a test.
 Rule = tuple[str, Callable[[object], bool]]
 
-# Gramine's helpers, the worker's own two threads, and those still on their way out.
+# Gramine's helpers, the worker's own two threads, three for writes and merges, and those still on
+# their way out.
 SPARE_THREADS = 16
 # Standard streams, the listener, the attestation device, and a peer that is being refused.
 SPARE_DESCRIPTORS = 32

@@ -27,7 +27,7 @@ use crate::{
 
 /// The stack of a connection's thread. An enclave without EDMM pays for all of it and has no
 /// guard page below it, so the deepest input that is allowed must fit with room to spare.
-const STACK: usize = 2 << 20;
+pub const STACK: usize = 2 << 20;
 
 /// How long a peer that is being refused may be silent.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);

@@ -4,6 +4,7 @@ mod audit;
 mod backlog;
 mod part;
 mod query;
+mod relay;
 mod store;
 mod write;
 
@@ -28,12 +29,12 @@ pub fn merge(
     mode: MergeMode,
 ) -> Result<Reply, Failure> {
     let part = Part::new(keyring, definition)?;
-    let index = part.index(&worker.engine);
     let _merging = worker.backlog.merging(part.id);
     let is_awaited =
         |manifest| state.tickets.as_ref().is_none_or(|held| held.contains(&ticket(manifest)));
-    let merged = PeerStore::new(peer)
-        .run(|store| index.merge_awaiting(store, &engine_state(state), mode, &is_awaited))?;
+    let merged = relay::run(&mut PeerStore::new(peer), Some(worker.engine.budget()), |relay| {
+        part.index(&worker.engine).merge_awaiting(relay, &engine_state(state), mode, &is_awaited)
+    })?;
     Ok(Reply::Merged(merged.map(|merged| Merged {
         manifest: wire_record(merged.manifest),
         consumed: merged.consumed,

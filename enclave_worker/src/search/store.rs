@@ -32,6 +32,14 @@ impl<'a> PeerStore<'a> {
         })
     }
 
+    /// Does something else with the peer, on the engine's behalf.
+    pub fn attempt<T>(
+        &mut self,
+        f: impl FnOnce(&mut Peer) -> Result<T, Failure>,
+    ) -> Result<T, StoreError> {
+        f(self.peer).map_err(|failure| self.fail(Err(failure)))
+    }
+
     fn values(&mut self, need: Need, fits: impl Fn(usize) -> bool) -> Result<Values, StoreError> {
         match self.peer.ask(need) {
             Ok(Answer::Values(values)) if fits(values.len()) => {

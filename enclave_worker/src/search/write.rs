@@ -3,11 +3,12 @@
 use bsse_crypto::{sha256, truncate};
 use bsse_value::Kind;
 use bsse_wire::{
-    Answer, Change, Failure, FilterColumn, Need, Origin, Reply, Row, WriteGoal, WriteRequest,
+    Answer, Change, Changes, Failure, FilterColumn, Need, Origin, Reply, Row, WriteGoal,
+    WriteRequest,
     value::{Content, Header, Value, damaged},
 };
 
-use super::{Part, PeerStore, wire_record};
+use super::{Part, PeerStore, relay, wire_record};
 use crate::{leave, peer::Peer, session::Context, worker::Worker};
 
 /// A batch of this many bytes costs a search about as much as one more small batch.
@@ -16,45 +17,78 @@ const BYTES_PER_BATCH: usize = 16 << 10;
 /// And a segment as much as this many.
 const BATCHES_PER_SEGMENT: usize = 16;
 
+/// The next chunk is read while the engine works on one of at most this many bytes.
+const READ_AHEAD: usize = 2 << 20;
+
+/// The changes of one message, decrypted, each with its public size.
+struct Chunk {
+    changes: Vec<(bsse_search::Change, usize)>,
+    more: bool,
+}
+
 pub fn write(
     worker: &Worker,
     peer: &mut Peer,
     context: &Context,
     request: WriteRequest,
 ) -> Result<Reply, Failure> {
-    let WriteRequest { index, goal, origin, mut changes } = request;
+    let WriteRequest { index, goal, origin, changes } = request;
     let part = Part::new(&context.keyring, &index)?;
-    let index = part.index(&worker.engine);
-    let mut writer = index.writer();
-    if let Some(Origin { newest, visible }) = origin {
-        writer.set_origin(bsse_search::Origin { newest, visible });
-    }
+    let open = |changes| Chunk::open(context, &part, goal, changes);
+    let ask_for_more = |peer: &mut Peer| match peer.ask(Need::Changes)? {
+        Answer::Changes(changes) => open(changes),
+        _ => Err(Failure::unexpected_message()),
+    };
+    let mut chunk = open(changes)?;
     let mut store = PeerStore::new(peer);
-    loop {
-        for change in changes.changes {
-            check_cells(context, &part, &change)?;
-            let (change, public_size) = read_change(&part, change, goal)?;
-            store.run(|store| writer.push(store, change, public_size))?;
+    let record = relay::run(&mut store, chunk.more.then(|| worker.engine.budget()), |relay| {
+        let mut writer = part.index(&worker.engine).writer();
+        if let Some(Origin { newest, visible }) = origin {
+            writer.set_origin(bsse_search::Origin { newest, visible });
         }
-        if !changes.more {
-            break;
+        loop {
+            let is_small = chunk.changes.iter().map(|(_, size)| size).sum::<usize>() <= READ_AHEAD;
+            let next = |store: &mut PeerStore| store.attempt(ask_for_more);
+            let ahead = (chunk.more && is_small).then(|| relay.send(next)).transpose()?;
+            for (change, public_size) in chunk.changes {
+                writer.push(relay, change, public_size)?;
+            }
+            chunk = match ahead {
+                Some(ahead) => ahead.wait()?,
+                None if chunk.more => relay.send(next)?.wait()?,
+                None => break,
+            };
         }
-        let Answer::Changes(next) = store.peer.ask(Need::Changes)? else {
-            return Err(Failure::unexpected_message());
-        };
-        changes = next;
-    }
-    let (record, merge_due) = match goal {
-        WriteGoal::Manifest => (store.run(|store| writer.finish_as_manifest(store))?, false),
+        match goal {
+            WriteGoal::Manifest => writer.finish_as_manifest(relay),
+            WriteGoal::Batch { .. } => writer.finish(relay),
+        }
+    })?;
+    let merge_due = match goal {
+        WriteGoal::Manifest => false,
         WriteGoal::Batch { merge_after } => {
-            let batch = store.run(|store| writer.finish(store))?;
             let segments = usize::from(store.wrote);
-            let weight = 1 + batch.sealed.len() / BYTES_PER_BATCH + segments * BATCHES_PER_SEGMENT;
-            (batch, worker.backlog.wrote(part.id, weight, merge_after))
+            let weight = 1 + record.sealed.len() / BYTES_PER_BATCH + segments * BATCHES_PER_SEGMENT;
+            worker.backlog.wrote(part.id, weight, merge_after)
         }
     };
     let merge = merge_due.then(|| worker.sessions.merge_token(part.keyring.id())).flatten();
     Ok(Reply::Written { record: wire_record(record), merge })
+}
+
+impl Chunk {
+    fn open(
+        context: &Context,
+        part: &Part,
+        goal: WriteGoal,
+        Changes { changes, more }: Changes,
+    ) -> Result<Self, Failure> {
+        let changes = changes.into_iter().map(|change| {
+            check_cells(context, part, &change)?;
+            read_change(part, change, goal)
+        });
+        Ok(Self { changes: changes.collect::<Result<_, _>>()?, more })
+    }
 }
 
 fn check_cells(context: &Context, part: &Part, change: &Change) -> Result<(), Failure> {
