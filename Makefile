@@ -4,13 +4,15 @@
 .PHONY: manifest-test gramine-test firmware-test tools-debug tools-release demo
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .PHONY: package package-test freeze versions-test pg-upgrade-test
+.PHONY: bench-bisen bench-engine bench-scale
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
 # nor a shell ever expands them.
 override DATA := $(value DATA)
 override QUERY := $(value QUERY)
-export DATA QUERY PG_CONFIG PREFIX DESTDIR BSSE_DATA
+override QUERIES := $(value QUERIES)
+export DATA QUERY QUERIES PG_CONFIG PREFIX DESTDIR BSSE_DATA
 MAKEOVERRIDES =
 
 # PROFILE=debug makes install, package, demo and the benchmarks use the unoptimised build.
@@ -19,6 +21,8 @@ PROFILE = release
 TOOLS = scripts/staged $(PROFILE) "$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools"
 CARGO = scripts/cargo
 PRODUCT = -p bsse-extension -p bsse-worker -p bsse-cli
+TANTIVY = --manifest-path bench/engine/Cargo.toml
+TANTIVY_BUILD = $(TANTIVY) --locked --target-dir "$${CARGO_TARGET_DIR:-target}"
 SANDBOXED = scripts/staged debug scripts/with-sandbox
 
 help: ## List the targets
@@ -57,6 +61,16 @@ demo: tools-$(PROFILE) ## Load, search and inspect a sample (DATA=file.csv[.gz],
 
 bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 	@$(TOOLS) bench
+
+bench-engine: tools-$(PROFILE) ## Compare the engine alone with tantivy (DATA, ROWS, QUERIES, ROUNDS)
+	$(CARGO) build $(TANTIVY_BUILD) $(if $(filter release,$(PROFILE)),--release)
+	@"$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools" engine
+
+bench-scale: tools-$(PROFILE) ## The corpus once and ten times over (DATA, ROWS, TIMES)
+	@$(TOOLS) scale
+
+bench-bisen: tools-$(PROFILE) ## Load and search as many pairs as the BISEN paper (PAIRS)
+	@$(TOOLS) bisen
 
 bench-columns: tools-$(PROFILE) ## Compare encrypted columns with plain ones (ROWS, DURATION)
 	@$(TOOLS) columns
@@ -127,6 +141,8 @@ psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	$(CARGO) fmt $(TANTIVY) --check
+	$(CARGO) clippy $(TANTIVY_BUILD) -- -D warnings
 	scripts/python-tool ruff format --check
 	scripts/python-tool ruff check
 	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))

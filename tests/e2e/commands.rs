@@ -91,6 +91,14 @@ fn the_vault_benchmark_gets_the_right_answers() {
 }
 
 #[test]
+fn the_benchmarks_of_scale_get_the_right_answers() {
+    let report = succeed(&mut make(&["bench-scale", "ROWS=100", "TIMES=3"]));
+    assert_eq!(report.matches("   ok   ").count(), 2, "{report}");
+    let report = succeed(&mut make(&["bench-bisen", "PAIRS=50000"]));
+    assert_eq!(report.matches("   ok   ").count(), 6, "{report}");
+}
+
+#[test]
 fn install_puts_everything_under_destdir() {
     let dir = tempfile::tempdir().unwrap();
     let destdir = format!("DESTDIR={}", dir.path().join("a root").display());

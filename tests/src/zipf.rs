@@ -22,24 +22,28 @@ pub fn messages(seed: u64) -> impl Iterator<Item = (String, String)> {
     })
 }
 
-fn text(rng: &mut Rng, words: usize) -> String {
-    let words = (0..words).map(|_| word(VOCABULARY.powf(rng.f64()) as usize));
-    words.collect::<Vec<_>>().join(" ")
-}
-
-fn word(rank: usize) -> String {
+/// Appends the word of this rank, from 1. No two ranks have the same word.
+pub fn push_word(text: &mut String, rank: usize) {
     if rank.is_multiple_of(50)
         && let Some(frequent) = FREQUENT_WORDS.get(rank / 50 - 1)
     {
-        return (*frequent).to_owned();
+        return text.push_str(frequent);
     }
     // The rank in base 64, a syllable a digit. No frequent word is made of these syllables.
-    let mut word = String::new();
     let mut rest = rank;
     while rest > 0 {
-        word.push(b"bcdfghjklmnprsvz"[rest % 16].into());
-        word.push(b"aiou"[rest / 16 % 4].into());
+        text.push(b"bcdfghjklmnprsvz"[rest % 16].into());
+        text.push(b"aiou"[rest / 16 % 4].into());
         rest /= 64;
     }
-    word
+}
+
+fn text(rng: &mut Rng, words: usize) -> String {
+    let mut text = String::new();
+    for _ in 0..words {
+        push_word(&mut text, VOCABULARY.powf(rng.f64()) as usize);
+        text.push(' ');
+    }
+    text.pop();
+    text
 }

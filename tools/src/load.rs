@@ -1,6 +1,6 @@
 //! Copies rows into a table, showing how far it has got.
 
-use std::io::{IsTerminal, Write, stdout};
+use std::io::{BufWriter, IsTerminal, Write, stdout};
 
 use anyhow::Result;
 use bsse_tests::postgres::Client;
@@ -9,23 +9,36 @@ use crate::report::grouped;
 
 /// Fills `table`, whose columns are a key and then `columns`. An empty value becomes NULL.
 pub fn copy(client: &mut Client, table: &str, ids: &[i64], columns: &[&[String]]) -> Result<()> {
+    let values = |row: usize| columns.iter().map(move |column| &column[row]);
+    stream(client, table, ids.len(), ids.iter().copied().zip((0..).map(values)))
+}
+
+/// Like [`copy`], for `total` rows that are made on the way.
+pub fn stream(
+    client: &mut Client,
+    table: &str,
+    total: usize,
+    rows: impl Iterator<Item = (i64, impl IntoIterator<Item: AsRef<str>>)>,
+) -> Result<()> {
     let mut copy = client.copy_in(&format!("COPY {table} FROM STDIN (FORMAT csv)"))?;
-    let mut bar = Bar::new(ids.len());
-    for (row, id) in ids.iter().enumerate() {
-        let mut line = id.to_string();
-        for value in columns.iter().map(|column| &column[row]) {
-            line.push(',');
+    let (mut out, mut bar) = (BufWriter::with_capacity(1 << 16, &mut copy), Bar::new(total));
+    for (row, (id, values)) in rows.enumerate() {
+        write!(out, "{id}")?;
+        for value in values {
             // Always quoted, or a line `\.` within a value would end the data.
-            if !value.is_empty() {
-                line.extend(["\"", &value.replace('"', "\"\""), "\""]);
+            match value.as_ref() {
+                "" => write!(out, ",")?,
+                value if !value.contains('"') => write!(out, ",\"{value}\"")?,
+                value => write!(out, ",\"{}\"", value.replace('"', "\"\""))?,
             }
         }
-        line.push('\n');
-        copy.write_all(line.as_bytes())?;
+        writeln!(out)?;
         bar.show(row)?;
     }
+    out.flush()?;
+    drop(out);
     copy.finish()?;
-    bar.show(ids.len())
+    bar.show(total)
 }
 
 /// A progress bar that redraws itself on a terminal, and prints a few lines to a file.

@@ -48,16 +48,19 @@ impl Mail {
     }
 }
 
-/// A durable cluster, with the memory that a DBA would give to data of this size.
 pub fn start_cluster() -> Result<Cluster> {
-    let options = Options::default()
+    options().try_start()
+}
+
+/// A durable cluster, with the memory that a DBA would give to data of this size.
+pub fn options() -> Options {
+    Options::default()
         .set("shared_buffers", "1GB")
         .set("work_mem", "64MB")
         .set("maintenance_work_mem", "512MB")
         .set("max_wal_size", "4GB")
         .set("random_page_cost", "1.1")
-        .set("jit", "off");
-    options.try_start()
+        .set("jit", "off")
 }
 
 /// Creates the extension and a keyring, logs in, and says what is being measured.

@@ -2,16 +2,20 @@
 //! takes its settings from the environment, where make puts them.
 
 mod bench;
+mod bisen;
 mod columns;
 mod demo;
 mod device;
 mod drift;
+mod engine;
 mod load;
 mod mail;
+mod memory;
 mod migrate;
 mod oblivious;
 mod pgbench;
 mod report;
+mod scale;
 mod scorecard;
 mod sheet;
 mod tenants;
@@ -27,11 +31,14 @@ use anyhow::{Context, Result, anyhow};
 fn main() -> ExitCode {
     let result = match env::args().nth(1).as_deref() {
         Some("bench") => bench::run(),
+        Some("bisen") => bisen::run(),
         Some("columns") => columns::run(),
         Some("demo") => demo::run(),
         Some("device") => device::run(),
+        Some("engine") => engine::run(),
         Some("migrate") => migrate::run(),
         Some("oblivious") => oblivious::run(),
+        Some("scale") => scale::run(),
         Some("tenants") => tenants::run(),
         Some("traffic") => traffic::run(),
         Some("vault") => vault::run(),
@@ -46,9 +53,13 @@ fn main() -> ExitCode {
     }
 }
 
-/// The file that `DATA` names. A shell does not expand the `~` of `DATA='~/file'`.
 fn data_file() -> Option<PathBuf> {
-    let path = PathBuf::from(env::var_os("DATA").filter(|path| !path.is_empty())?);
+    path_setting("DATA")
+}
+
+/// The file that a setting names. A shell does not expand the `~` of `DATA='~/file'`.
+fn path_setting(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(env::var_os(name).filter(|path| !path.is_empty())?);
     match (path.strip_prefix("~"), env::home_dir()) {
         (Ok(rest), Some(home)) => Some(home.join(rest)),
         _ => Some(path),

@@ -11,6 +11,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::count_setting;
+use crate::memory::resident_bytes;
 use crate::report::{grouped, heading, seconds, size, table};
 
 const DOCUMENT_SIZE: u32 = 100;
@@ -219,13 +220,6 @@ fn median(sorted: &[f64]) -> f64 {
 
 fn milliseconds(seconds: f64) -> String {
     format!("{:.2} ms", seconds * 1e3)
-}
-
-fn resident_bytes(pid: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let kilobytes = line.and_then(|line| line.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    Ok(kilobytes.context("the worker has no resident set")? * 1024.0)
 }
 
 /// User and system time, which Linux gives in hundredths of a second.
