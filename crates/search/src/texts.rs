@@ -40,8 +40,16 @@ pub(crate) struct Stems {
 pub(crate) struct Vocabulary {
     text: String,
     ends: Vec<usize>,
-    table: HashTable<u32>,
+    table: HashTable<(Sketch, u32)>,
     hasher: RandomState,
+}
+
+/// A string's length and up to eight of its bytes. That is all of most words, which are then told
+/// apart without a look at the text.
+#[derive(Clone, Copy, PartialEq)]
+struct Sketch {
+    bytes: [u32; 2],
+    length: u32,
 }
 
 /// Leaves room to number a text's words and their stems together.
@@ -121,30 +129,83 @@ impl Vocabulary {
         (0..self.len() as u32).map(|id| self.get(id))
     }
 
+    #[inline]
     pub fn find(&self, word: &str) -> Option<u32> {
-        let word = word.as_bytes();
-        let is_word = |&id: &u32| &self.text.as_bytes()[span(&self.ends, id)] == word;
-        self.table.find(self.hasher.hash_one(word), is_word).copied()
+        let sketch = Sketch::of(word);
+        let is_word = |&(other, id): &(Sketch, u32)| {
+            other == sketch && (sketch.is_whole() || self.get(id) == word)
+        };
+        self.table.find(sketch.hash(&self.hasher, || word), is_word).map(|&(_, id)| id)
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len() + 8 * self.ends.len() + 6 * self.table.capacity()
+        self.text.len() + 8 * self.ends.len() + 20 * self.table.capacity()
     }
 
+    #[inline]
     fn intern(&mut self, word: &str) -> u32 {
-        self.find(word).unwrap_or_else(|| {
-            let id = self.len() as u32;
-            self.text.push_str(word);
-            self.ends.push(self.text.len());
-            let hash =
-                |&id: &u32| self.hasher.hash_one(&self.text.as_bytes()[span(&self.ends, id)]);
-            self.table.insert_unique(hash(&id), id, hash);
-            id
-        })
+        self.find(word).unwrap_or_else(|| self.add(word))
+    }
+
+    fn add(&mut self, word: &str) -> u32 {
+        let entry = (Sketch::of(word), self.len() as u32);
+        self.text.push_str(word);
+        self.ends.push(self.text.len());
+        let hash = |&(sketch, id): &(Sketch, u32)| {
+            sketch.hash(&self.hasher, || &self.text[span(&self.ends, id)])
+        };
+        self.table.insert_unique(hash(&entry), entry, hash);
+        entry.1
+    }
+}
+
+impl Sketch {
+    #[inline]
+    fn of(word: &str) -> Self {
+        let word = word.as_bytes();
+        let bytes = match (word.first_chunk(), word.last_chunk()) {
+            (Some(&first), Some(&last)) => [first, last].map(u32::from_le_bytes),
+            _ => {
+                let at = |n: usize| word.get(n).copied().unwrap_or(0);
+                [u32::from_le_bytes([at(0), at(1), at(2), 0]), 0]
+            }
+        };
+        Self { bytes, length: word.len().try_into().unwrap_or(u32::MAX) }
+    }
+
+    #[inline]
+    fn is_whole(self) -> bool {
+        self.length <= 8
+    }
+
+    #[inline]
+    fn hash<'a>(self, hasher: &RandomState, word: impl FnOnce() -> &'a str) -> u64 {
+        if self.is_whole() {
+            hasher.hash_one((self.bytes[0], self.bytes[1], self.length))
+        } else {
+            hasher.hash_one(word().as_bytes())
+        }
     }
 }
 
 fn span(ends: &[usize], id: u32) -> std::ops::Range<usize> {
     let id = id as usize;
     id.checked_sub(1).map_or(0, |before| ends[before])..ends[id]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_that_differ_in_any_byte_or_in_length_get_numbers_of_their_own() {
+        let spell =
+            |length, bits: u32| (0..length).map(move |n| ["a", "\0"][bits as usize >> n & 1]);
+        let of_length = |length| (0..1u32 << length).map(move |bits| spell(length, bits).collect());
+        let words: Vec<String> = (0..=11usize).flat_map(of_length).collect();
+        let mut vocabulary = Vocabulary::default();
+        for _ in 0..2 {
+            assert!(words.iter().zip(0..).all(|(word, id)| vocabulary.intern(word) == id));
+        }
+    }
 }
