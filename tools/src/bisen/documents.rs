@@ -9,8 +9,13 @@ pub const POPULAR: usize = 10;
 
 const VOCABULARY: usize = 5_000_000;
 
-/// Word r is drawn in proportion to 1 / (r + this): Zipf's law, with the stop words gone.
-const STOP_WORDS: f64 = 22.0;
+/// The commonest words of the language, which BISEN leaves out.
+const STOP_WORDS: f64 = 39.0;
+
+/// English follows Zipf's law for about this many words, and then a steeper one, of this exponent
+/// (Gerlach and Altmann, 2013).
+const CORE_WORDS: f64 = 8000.0;
+const TAIL_EXPONENT: f64 = 1.77;
 
 pub struct Documents {
     lengths: Vec<u16>,
@@ -51,13 +56,12 @@ impl Documents {
     /// Makes the documents, whose ids count from 1. The methods below tell of those made.
     pub fn texts(&mut self) -> impl Iterator<Item = String> {
         let mut rng = Rng::with_seed(2);
-        let range = (VOCABULARY as f64 / STOP_WORDS).ln_1p();
         let Self { lengths, popular: all_popular, words } = self;
         lengths.iter().zip(1..).map(move |(&length, id)| {
             let (mut text, mut popular) = (String::with_capacity(9 * usize::from(length)), 0);
             let mut missing = length;
             while missing > 0 {
-                let n = (STOP_WORDS * ((range * rng.f64()).exp() - 1.0)) as usize;
+                let n = draw(&mut rng);
                 let Some(word) = words.get_mut(n).filter(|word| word.last_id != id) else {
                     continue;
                 };
@@ -103,6 +107,18 @@ impl Documents {
         };
         self.popular.iter().zip(&self.lengths).map(score).collect()
     }
+}
+
+/// A word's place in popularity, by inverting the two laws' distribution.
+fn draw(rng: &mut Rng) -> usize {
+    let (core, tail) = ((CORE_WORDS / STOP_WORDS).ln(), 1.0 / (TAIL_EXPONENT - 1.0));
+    let x = rng.f64() * (core + tail);
+    let rank = if x < core {
+        STOP_WORDS * x.exp()
+    } else {
+        CORE_WORDS * (1.0 - (x - core) / tail).powf(-tail)
+    };
+    (rank - STOP_WORDS) as usize
 }
 
 #[cfg(test)]
