@@ -1,6 +1,6 @@
 //! The other end of a connection: usually a PostgreSQL backend, but never trusted to be one.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{Read, Write};
 
 use bsse_wire::{Answer, Code, Failure, Message, Need, Reply, Request, frame};
 
@@ -8,11 +8,11 @@ pub trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
 
-pub struct Peer(BufReader<Box<dyn Stream>>);
+pub struct Peer(frame::Buffered<Box<dyn Stream>>);
 
 impl Peer {
     pub fn new(stream: Box<dyn Stream>) -> Self {
-        Self(BufReader::new(stream))
+        Self(frame::Buffered::new(stream))
     }
 
     /// The next request; `None` once the peer has gone or has sent something else.

@@ -89,9 +89,7 @@ fn plain_query(text: &str) -> Vec<u8> {
 
 /// The value that a client means by `given`. If that is plaintext, `read` makes it canonical.
 fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) -> Vec<u8> {
-    let ciphertext = value::from_text(given)
-        .or_else(|| Value::parse(given).is_ok().then(|| given.to_vec()))
-        .or_else(|| Some(Granted::parse(given)?.value));
+    let ciphertext = value::from_either_form(given).or_else(|| Some(Granted::parse(given)?.value));
     if let Some(Ok((Header { scope: Scope::Device { id }, .. }, _))) =
         ciphertext.as_deref().map(Header::parse)
     {

@@ -2,7 +2,6 @@
 
 use std::{
     cell::{Cell, RefCell},
-    io::BufReader,
     net::SocketAddr,
 };
 
@@ -28,7 +27,7 @@ pub type Presented = Option<(Token, u64)>;
 
 struct Connection {
     address: String,
-    stream: BufReader<Socket>,
+    stream: frame::Buffered<Socket>,
     presented: Presented,
 }
 
@@ -102,7 +101,11 @@ fn connect(address: &str) -> Connection {
         ));
     };
     let socket = Socket::connect(&target).map_err(|e| broken(address, e.into())).or_raise();
-    Connection { address: address.to_owned(), stream: BufReader::new(socket), presented: None }
+    Connection {
+        address: address.to_owned(),
+        stream: frame::Buffered::new(socket),
+        presented: None,
+    }
 }
 
 fn broken(address: &str, error: frame::Error) -> Failure {

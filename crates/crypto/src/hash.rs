@@ -8,8 +8,8 @@ use crate::Key;
 /// HMAC-SHA-256 (RFC 2104) under one key.
 ///
 /// Both padded keys are hashed once, here. OpenSSL 3's own HMAC looks its algorithm up on every
-/// use, which costs more than hashing a label does. Those two hash states stand for the key, and
-/// OpenSSL offers no way to wipe them.
+/// use, which costs more than hashing a label does. Those two hash states stand for the key, so
+/// they are wiped when dropped.
 #[derive(Clone)]
 pub struct Prf {
     inner: Sha256,
@@ -34,6 +34,15 @@ impl Prf {
     /// The function's value at the concatenation of `parts`.
     pub fn eval(&self, parts: &[&[u8]]) -> [u8; 32] {
         finish(self.outer.clone(), &[&finish(self.inner.clone(), parts)])
+    }
+}
+
+impl Drop for Prf {
+    /// OpenSSL has no call that wipes a state, so each is started anew, where the compiler must
+    /// take it that someone looks.
+    fn drop(&mut self) {
+        (self.inner, self.outer) = (Sha256::new(), Sha256::new());
+        std::hint::black_box(self);
     }
 }
 

@@ -5,7 +5,7 @@ use bsse_search::history::Mark;
 use bsse_search::{Engine, Id, MergeMode, Sealer};
 use bsse_vault::{Answer, Head, MAX_TOP, Reply, Request, damaged};
 use bsse_wire::vault::Profile;
-use bsse_wire::{Code, Failure};
+use bsse_wire::{Code, Failure, Secret};
 
 use crate::geometry::Geometry;
 use crate::node::Nodes;
@@ -114,7 +114,7 @@ impl Vault<'_> {
         let (engine, limits, mark) = (self.engine, Limits::of(head)?, self.held_as(head));
         let geometry = Geometry::new(limits.capacity, limits.document_size);
         let mut nodes = Nodes::new(geometry, self.sealer, store);
-        let mut roots = decode(&head.state)?;
+        let mut roots = decode(&head.state.0)?;
         let resident = resident_at(resident, mark, || {
             Resident::load(engine, &mut nodes, room, mark, &head.definition, &roots)
         })?;
@@ -193,10 +193,8 @@ fn shortened(mut refusal: Failure) -> Failure {
     refusal
 }
 
-fn encode(roots: &Roots) -> Vec<u8> {
-    let mut state = vec![0; STATE_BYTES];
-    postcard::to_slice(&(FORMAT, roots), &mut state).expect("the state fits its padding");
-    state
+fn encode(roots: &Roots) -> Secret {
+    Secret(bsse_search::encode_padded(&(FORMAT, roots), |_| STATE_BYTES))
 }
 
 fn decode(state: &[u8]) -> Result<Roots> {

@@ -1,15 +1,15 @@
 //! The server's half of SCRAM-SHA-256 (RFC 5802, RFC 7677), for clients that the proxy checks.
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use bsse_crypto::{Key, Prf, random, same, sha256};
+use bsse_crypto::{Key, Prf, Zeroizing, random, same, sha256};
 use postgres_protocol::authentication::sasl::{SCRAM_SHA_256, SCRAM_SHA_256_PLUS};
 
 /// What checks a password and cannot stand in for it, as PostgreSQL keeps in `pg_authid`.
 pub struct Verifier {
     iterations: u32,
     salt: Vec<u8>,
-    stored_key: [u8; 32],
-    server_key: [u8; 32],
+    stored_key: Key,
+    server_key: Key,
 }
 
 /// An exchange in which the client has yet to give its proof.
@@ -24,14 +24,14 @@ pub struct Challenge<'a> {
 
 impl Verifier {
     pub fn of_password(password: &[u8]) -> Self {
-        let stored = postgres_protocol::password::scram_sha_256(password);
+        let stored = Zeroizing::new(postgres_protocol::password::scram_sha_256(password));
         Self::parse(&stored).expect("the library writes PostgreSQL's format")
     }
 
     /// One that no password meets, so that an unknown role fails as a wrong password does.
     pub fn decoy(secret: &Key, role: &str) -> Self {
         let salt = Prf::new(secret).eval(&[role.as_bytes()])[..16].to_vec();
-        Self { iterations: 4096, salt, stored_key: random(), server_key: random() }
+        Self { iterations: 4096, salt, stored_key: Key::random(), server_key: Key::random() }
     }
 
     /// Answers the client's first message. `binding` is that of the TLS connection, if any.
@@ -75,17 +75,18 @@ impl Challenge<'_> {
     /// The server's last message, if the client's proves that it knows the password.
     pub fn verify(self, last: &str) -> Option<String> {
         let proof = digest(last.strip_prefix(&self.expected)?.strip_prefix(",p=")?)?;
-        let sign = |key| Prf::new(&Key::from_bytes(key)).eval(&[self.transcript.as_bytes()]);
+        let sign = |key| Prf::new(key).eval(&[self.transcript.as_bytes()]);
         let Verifier { stored_key, server_key, .. } = self.verifier;
         let signature = sign(stored_key);
-        let client_key: [u8; 32] = std::array::from_fn(|i| proof[i] ^ signature[i]);
-        same(&sha256(&[&client_key]), stored_key)
+        let client_key: Zeroizing<[u8; 32]> =
+            std::array::from_fn(|i| proof.expose()[i] ^ signature[i]).into();
+        same(&sha256(&[&*client_key]), stored_key.expose())
             .then(|| format!("v={}", BASE64.encode(sign(server_key))))
     }
 }
 
-fn digest(base64: &str) -> Option<[u8; 32]> {
-    BASE64.decode(base64).ok()?.try_into().ok()
+fn digest(base64: &str) -> Option<Key> {
+    Key::from_slice(&Zeroizing::new(BASE64.decode(base64).ok()?))
 }
 
 #[cfg(test)]

@@ -3,8 +3,9 @@
 use crate::catalog::Column;
 use crate::{Parameter, Slot};
 
-/// What a statement asks of the proxy.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What a statement asks of the proxy. It can hold a password or a token, so it does not print.
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub enum Action {
     /// Nothing more.
     Send,
@@ -55,7 +56,8 @@ pub enum Transaction {
 }
 
 /// A call that manages keyrings, indexes or columns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Call {
     /// The function's name.
     pub function: &'static str,
@@ -68,7 +70,8 @@ pub struct Call {
 }
 
 /// An argument of a management call.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
+#[cfg_attr(test, derive(Debug))]
 pub enum Argument {
     /// `NULL`.
     Null,

@@ -5,7 +5,8 @@ use bsse_value::Kind;
 use crate::{Action, Call, Catalog};
 
 /// The statements of one message.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Plan {
     /// In order; none for an empty query.
     pub statements: Vec<Statement>,
@@ -13,7 +14,8 @@ pub struct Plan {
 }
 
 /// One statement, with the places of its secrets.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
+#[cfg_attr(test, derive(Debug))]
 pub struct Statement {
     /// Whether it touches anything protected. If so, only [`Statement::render`] may be sent.
     pub protected: bool,

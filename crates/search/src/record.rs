@@ -1,8 +1,9 @@
 //! Sealing manifests and pending batches.
 
-use bsse_crypto::random;
-use serde::Serialize;
+use bsse_crypto::{Key, Zeroizing, random};
+use postcard::ser_flavors::Size;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Id;
 use crate::error::{Error, MALFORMED, Result};
@@ -31,6 +32,10 @@ pub struct Record {
     pub sealed: Vec<u8>,
 }
 
+/// The key of some blocks, in the sealed record that names them. Unlike other keys, it serialises.
+#[derive(Clone)]
+pub struct StoredKey(pub Key);
+
 /// The format of a record and of the segments that it names.
 const FORMAT: u8 = 1;
 
@@ -51,10 +56,7 @@ impl Kind {
         value: &impl Serialize,
         padded: impl FnOnce(usize) -> usize,
     ) -> Record {
-        let mut plain = append(vec![FORMAT], value);
-        let length = 1 + padded(plain.len() - 1);
-        assert!(plain.len() <= length, "a record outgrew its padding");
-        plain.resize(length, 0);
+        let plain = encode_padded(&(FORMAT, value), |len| 1 + padded(len - 1));
         let id = random();
         Record { id, sealed: sealer.seal(&self.context(id), &plain) }
     }
@@ -65,7 +67,8 @@ impl Kind {
         id: Id,
         sealed: &[u8],
     ) -> Result<T> {
-        let plain = sealer.open(&self.context(id), sealed).ok_or(Error::Corrupt(match self {
+        let plain = sealer.open(&self.context(id), sealed).map(Zeroizing::new);
+        let plain = plain.ok_or(Error::Corrupt(match self {
             Self::Manifest => "the manifest fails authentication",
             Self::Batch => "a pending batch fails authentication",
         }))?;
@@ -79,6 +82,32 @@ impl Kind {
     fn context(self, id: Id) -> Vec<u8> {
         [&[self as u8], &id[..]].concat()
     }
+}
+
+impl Serialize for StoredKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        self.0.expose().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StoredKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let bytes = Zeroizing::new(Deserialize::deserialize(deserializer)?);
+        Ok(Self(Key::from_bytes(&bytes)))
+    }
+}
+
+/// Encodes what holds keys, with zeros up to what `padded` makes of its length. It is sized first,
+/// so that growing leaves no copy behind.
+pub fn encode_padded(
+    value: &impl Serialize,
+    padded: impl FnOnce(usize) -> usize,
+) -> Zeroizing<Vec<u8>> {
+    let len =
+        postcard::serialize_with_flavor(value, Size::default()).expect("plain data always encodes");
+    let mut bytes = Zeroizing::new(vec![0; padded(len)]);
+    postcard::to_slice(value, &mut bytes).expect("a record fits its padding");
+    bytes
 }
 
 pub(crate) fn append(bytes: Vec<u8>, value: &impl Serialize) -> Vec<u8> {

@@ -9,7 +9,6 @@ mod reader;
 mod sorted;
 mod writer;
 
-use bsse_crypto::Key;
 use serde::{Deserialize, Serialize};
 
 pub use block::BLOCK_SIZE;
@@ -22,13 +21,13 @@ pub(crate) use writer::SegmentWriter;
 
 use crate::deletes::Deletes;
 use crate::error::{MALFORMED, Result};
-use crate::record::{NUMBER_BOUND, decode};
+use crate::record::{NUMBER_BOUND, StoredKey, decode};
 use crate::{Id, Layout};
 
 /// All that a manifest or a batch says of a segment.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Descriptor {
-    key: [u8; 32],
+    key: StoredKey,
     rows: u32,
     /// The rows' lengths, summed.
     pub words: u64,
@@ -90,7 +89,7 @@ impl Descriptor {
 
 impl Segment {
     pub fn new(descriptor: Descriptor) -> Self {
-        Self { id: Key::from_bytes(&descriptor.key).fingerprint(), descriptor }
+        Self { id: descriptor.key.0.fingerprint(), descriptor }
     }
 
     pub fn rows(&self) -> u32 {
@@ -117,7 +116,7 @@ impl Segment {
     }
 
     pub fn cipher(&self) -> Cipher {
-        Cipher::new(&Key::from_bytes(&self.descriptor.key))
+        Cipher::new(&self.descriptor.key.0)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bsse_crypto::Zeroizing;
 use bsse_search::Sealer;
 use bsse_search::history::{History, Mark};
-use bsse_wire::{Code, Failure};
+use bsse_wire::{Code, Failure, Secret};
 use serde::{Deserialize, Serialize};
 
 use crate::{Definition, Store, damaged};
@@ -19,14 +19,13 @@ pub struct Head {
     pub definition: Definition,
     history: History,
     /// The profile's own: all that it needs to find and authenticate the rest. Its length shows.
-    #[serde(with = "serde_bytes")]
-    pub state: Vec<u8>,
+    pub state: Secret,
 }
 
 impl Head {
     /// The head of a new vault, which has yet to be [stored](Head::advance).
     pub fn new(definition: Definition) -> Self {
-        Self { definition, history: History::default(), state: Vec::new() }
+        Self { definition, history: History::default(), state: Secret::new([]) }
     }
 
     /// Reads the head. `sealer` must be this vault's and no other's.
@@ -67,7 +66,7 @@ impl Head {
     /// Stores the head as the next state.
     pub fn advance(&mut self, store: &mut dyn Store, sealer: &dyn Sealer) -> Result<(), Failure> {
         let entry = self.history.advance();
-        let plain = postcard::to_extend(self, vec![FORMAT]).expect("plain data always encodes");
-        store.advance(sealer.seal(b"head", &Zeroizing::new(plain)), entry)
+        let plain = bsse_search::encode_padded(&(FORMAT, &*self), |len| len);
+        store.advance(sealer.seal(b"head", &plain), entry)
     }
 }

@@ -12,10 +12,10 @@ mod summary;
 
 use std::collections::BTreeMap;
 
-use bsse_crypto::{Key, Prf, Purpose, Zeroizing, random, truncate};
+use bsse_crypto::{Key, Prf, Purpose, random, truncate};
 use bsse_search::{Change, Engine, Index, Layout, MergeMode, Row};
-use bsse_wire::Failure;
 use bsse_wire::vault::coarse_size;
+use bsse_wire::{Failure, Secret};
 use serde::{Deserialize, Serialize};
 
 use self::index::{Enclosed, Records};
@@ -73,7 +73,7 @@ impl Standard<'_> {
                 sealer: &Enclosed,
             },
             ids: Prf::new(&self.secret.derive(Purpose::VaultIds, &[])),
-            contents: Contents::decode(&head.state)?,
+            contents: Contents::decode(&head.state.0)?,
             definition: &mut head.definition,
         };
         let reply = match request {
@@ -201,13 +201,10 @@ impl Contents {
     }
 
     /// Its size follows from the number of runs, which the server knows.
-    fn encode(&self) -> Vec<u8> {
+    fn encode(&self) -> Secret {
         const EACH: usize = 128;
         let runs = self.shelf.runs().count() + self.records.runs().count();
-        let encoded = Zeroizing::new(postcard::to_allocvec(self).expect("plain data encodes"));
-        let mut state = encoded.to_vec();
-        state.resize(encoded.len().max(EACH * (runs + 1)), 0);
-        state
+        Secret(bsse_search::encode_padded(self, |len| len.max(EACH * (runs + 1))))
     }
 }
 

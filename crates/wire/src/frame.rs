@@ -1,10 +1,14 @@
 //! Messages on a stream: length (4 bytes, big-endian) ‖ protocol version (1) ‖ postcard encoding.
 
+mod buffered;
+
 use std::io::{self, Read, Write};
 
 use bsse_crypto::Zeroizing;
 use postcard::ser_flavors::Size;
 use serde::{Serialize, de::DeserializeOwned};
+
+pub use self::buffered::Buffered;
 
 /// Both ends must speak the same version. Messages are never stored.
 pub const VERSION: u8 = 1;
@@ -62,7 +66,10 @@ pub fn read<T: DeserializeOwned>(stream: &mut impl Read) -> Result<T, Error> {
     let mut body = Zeroizing::new(Vec::new());
     while body.len() < len {
         let filled = body.len();
-        body.resize(len.min(TRUSTED_LEN.max(2 * filled)), 0);
+        // Growing in place could leave a copy behind.
+        let mut larger = Zeroizing::new(vec![0; len.min(TRUSTED_LEN.max(2 * filled))]);
+        larger[..filled].copy_from_slice(&body);
+        body = larger;
         stream.read_exact(&mut body[filled..])?;
     }
     match postcard::take_from_bytes(&body) {

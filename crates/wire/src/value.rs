@@ -356,6 +356,11 @@ pub fn from_text(text: &[u8]) -> Option<Vec<u8>> {
     Value::parse(&bytes).is_ok().then_some(bytes)
 }
 
+/// The value that `input` is, in text or binary form.
+pub fn from_either_form(input: &[u8]) -> Option<Vec<u8>> {
+    from_text(input).or_else(|| Value::parse(input).is_ok().then(|| input.to_vec()))
+}
+
 /// Whether `input`, in text or binary form, starts as a value does and is as long as one.
 pub fn resembles_ciphertext(input: &[u8]) -> bool {
     let prefixed =

@@ -196,7 +196,7 @@ fn every_outcome_has_one_shape_and_a_refusal_changes_nothing() {
             panic!("{request}: {:?}", bench.server.seen);
         };
         let sizes: Vec<_> = written.iter().map(|(_, size)| *size).collect();
-        shapes.push((read.len(), sizes, room, bench.head().state.len()));
+        shapes.push((read.len(), sizes, room, bench.head().state.0.len()));
     }
     shapes.dedup();
     assert_eq!(shapes.len(), 1);

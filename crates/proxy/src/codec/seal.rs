@@ -4,7 +4,7 @@ use bsse_client::{Ciphertext, ColumnLabel, Session};
 use bsse_crypto::Zeroizing;
 use bsse_rewrite::{Intent, Slot, standard_pattern};
 use bsse_value::{Error, Kind};
-use bsse_wire::value::{self, Value};
+use bsse_wire::value;
 use bsse_wire::{Code, Failure};
 
 use super::{Codec, not_logged_in};
@@ -66,7 +66,7 @@ impl Codec {
         format: Format,
         given: &[u8],
     ) -> Result<Vec<u8>, Failure> {
-        let is_ciphertext = value::from_text(given).is_some() || Value::parse(given).is_ok();
+        let is_ciphertext = value::from_either_form(given).is_some();
         let session = match (&self.session, is_ciphertext) {
             (Some(session), false) => session,
             (Some(_), true) => return Err(encrypted_already()),

@@ -190,7 +190,7 @@ impl<'a, 's> SegmentWriter<'a, 's> {
         sizes[Stream::Filler.number() as usize] = filler.size();
         self.sink.store()?;
         Ok(Descriptor {
-            key: *self.key.expose(),
+            key: crate::StoredKey(self.key.clone()),
             rows: self.rows,
             words: self.words,
             blocks,

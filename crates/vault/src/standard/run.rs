@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use bsse_crypto::{Gcm, Key, Prf, Purpose, truncate};
-use bsse_search::{BLOCK_SIZE, Id, Label};
+use bsse_search::{BLOCK_SIZE, Id, Label, StoredKey};
 use bsse_wire::Failure;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ const CALL: usize = 1024;
 /// All that a head says of a run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
-    key: [u8; 32],
+    key: StoredKey,
     pub blocks: u64,
 }
 
@@ -56,7 +56,7 @@ impl Run {
 
     /// The group that the server keeps its blocks in.
     pub fn group(&self) -> Id {
-        Key::from_bytes(&self.key).fingerprint()
+        self.key.0.fingerprint()
     }
 
     pub fn slice(&self, start: u64, len: usize) -> Slice<'_> {
@@ -90,8 +90,8 @@ pub fn read(store: &mut dyn Store, slices: &[Slice]) -> Result<Vec<Vec<u8>>, Fai
         if slice.blocks().end > slice.run.blocks {
             return Err(malformed());
         }
-        let key = &slice.run.key;
-        let cipher = ciphers.entry(key).or_insert_with(|| Cipher::new(&Key::from_bytes(key)));
+        let key = &slice.run.key.0;
+        let cipher = ciphers.entry(key.expose()).or_insert_with(|| Cipher::new(key));
         for number in slice.blocks() {
             wanted.entry(cipher.label(number)).or_insert((number, Vec::new())).1.push(place);
         }
@@ -101,7 +101,7 @@ pub fn read(store: &mut dyn Store, slices: &[Slice]) -> Result<Vec<Vec<u8>>, Fai
     let labels: Vec<_> = wanted.keys().copied().collect();
     fetch(store, &labels, |label, sealed| {
         let (number, places) = &wanted[label];
-        let block = ciphers.get_mut(&slices[places[0]].run.key)?.open(label, sealed)?;
+        let block = ciphers.get_mut(slices[places[0]].run.key.0.expose())?.open(label, sealed)?;
         let first = number * PAYLOAD as u64;
         for &place in places {
             let Range { start, end } = slices[place].bytes;
@@ -155,7 +155,7 @@ impl Writer {
             self.end_block(store)?;
         }
         self.flush(store)?;
-        Ok(Run { key: *self.key.expose(), blocks: self.blocks })
+        Ok(Run { key: StoredKey(self.key), blocks: self.blocks })
     }
 
     fn end_block(&mut self, store: &mut dyn Store) -> Result<(), Failure> {
