@@ -32,7 +32,7 @@ pub struct Catalog {
     pub(crate) functions: BTreeMap<String, Vec<Function>>,
     /// The names of all functions, by which a misspelt one is told.
     pub(crate) function_names: BTreeSet<String>,
-    /// The names that columns of [`FILTER_TYPE`] have, or ever had.
+    /// The names that columns of [`FILTER_TYPE`] and domains over it have, or ever had.
     pub(crate) filter_names: BTreeSet<String>,
 }
 

@@ -43,6 +43,8 @@ fn through_the_proxy_the_server_sees_no_key_and_no_word() {
     // The proxy learns of this filter from the server's catalog.
     direct.connect().run("CREATE TABLE elsewhere (bits bsse_bloom)");
     sql.fails("SELECT FROM elsewhere WHERE bits @@ 'kittiwake'", "0A000");
+    direct.connect().run("CREATE DOMAIN mesh AS bsse_bloom; CREATE DOMAIN fine AS mesh; CREATE TABLE netted (net fine)");
+    sql.fails("SELECT FROM netted WHERE net @@ 'kittiwake'", "0A000");
     let computed = sql.try_table(&exactly("'*', lower('Kittiwake')")).unwrap_err();
     assert!(computed.as_db_error().unwrap().message().contains("the server computes"));
 

@@ -74,7 +74,9 @@ impl Analyser<'_> {
     /// A column of this name and type.
     pub(super) fn typed(&mut self, name: &str, of: &Option<TypeName>) -> Column {
         let protected = of.as_ref().and_then(|of| self.protected_type(of));
-        if of.as_ref().is_some_and(|of| last_name(&of.names) == FILTER_TYPE) {
+        let is_filter =
+            |name: &str| name == FILTER_TYPE || self.catalog.filter_names.contains(name);
+        if !name.is_empty() && of.as_ref().is_some_and(|of| is_filter(last_name(&of.names))) {
             self.catalog.to_mut().filter_names.insert(name.to_owned());
         }
         let scalar = of.as_ref().filter(|of| of.array_bounds.is_empty());

@@ -104,7 +104,8 @@ impl Analyser<'_> {
     }
 
     pub(super) fn create_domain(&mut self, domain: &CreateDomainStmt) -> Result<()> {
-        let Some(of) = self.typed("", &domain.type_name).protected else { return Ok(()) };
+        let name = last_name(&domain.domainname);
+        let Some(of) = self.typed(name, &domain.type_name).protected else { return Ok(()) };
         let value = Output::single("value", Value::stored(Some(of)));
         self.scope.level().ranges.push(Range::new("", value));
         for constraint in each!(Constraint in domain.constraints) {
@@ -115,7 +116,7 @@ impl Analyser<'_> {
                 self.constraint(constraint)?;
             }
         }
-        self.catalog.to_mut().types.insert(last_name(&domain.domainname).to_owned(), of);
+        self.catalog.to_mut().types.insert(name.to_owned(), of);
         self.forbid_probes()
     }
 

@@ -19,6 +19,9 @@ WITH RECURSIVE passing (schema) AS (
                        WHEN description LIKE '%[]' THEN 'bsse_record[]'
                        ELSE description || '[]' END
     FROM protected JOIN wrapping ON part = type
+), filter (type) AS (
+    SELECT oid FROM pg_catalog.pg_type WHERE typtype = 'b' AND typname = 'bsse_bloom'
+    UNION SELECT whole FROM filter JOIN wrapping ON part = type WHERE how <> 'record'
 ), relation AS (
     SELECT c.oid, relname::text AS name,
            CASE relpersistence WHEN 't' THEN 'pg_temp' ELSE nspname::text END AS schema
@@ -43,6 +46,7 @@ WITH RECURSIVE passing (schema) AS (
     UNION ALL SELECT 'type', t.oid, 0, '', typname::text, '', t.oid
     FROM pg_catalog.pg_type t JOIN protected ON type = t.oid
     WHERE typtype <> 'b' AND typrelid NOT IN (SELECT oid FROM relation)
+    UNION ALL SELECT 'filter', oid, 0, '', '', typname::text, oid FROM pg_catalog.pg_type WHERE typtype = 'd' AND oid IN (TABLE filter)
     UNION ALL SELECT 'function', oid, 0, '', name, '', prorettype FROM routine
     UNION ALL SELECT what, oid, place, '', '', coalesce(proargnames[place], ''), type
     FROM routine, pg_catalog.unnest(types) WITH ORDINALITY a (type, place),
@@ -53,6 +57,6 @@ WITH RECURSIVE passing (schema) AS (
     WHERE attnum > 0 AND NOT attisdropped
     UNION ALL SELECT 'names', 0, 0, '', pg_catalog.string_agg(DISTINCT proname::text, E'\n'), '', 0 FROM pg_catalog.pg_proc
 )
-SELECT what, schema, name, member, coalesce(description, typname::text, '')
+SELECT what, schema, name, member, coalesce(description, CASE WHEN type IN (TABLE filter) THEN 'bsse_bloom' END, typname::text, '')
 FROM fact LEFT JOIN protected USING (type) LEFT JOIN pg_catalog.pg_type t ON t.oid = type
 ORDER BY what IN ('function', 'parameter', 'result'), what = 'type', object, place

@@ -38,6 +38,7 @@ impl Catalog {
                 "column" => relations.last_mut()?.columns.push(column()),
                 "parent" => relations.last_mut()?.parents.push(qualified()),
                 "type" => drop(catalog.types.insert(name.clone(), protected?)),
+                "filter" => {}
                 "function" => {
                     functions.push((name, Function { result: protected, ..Function::default() }));
                 }

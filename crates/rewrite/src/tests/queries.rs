@@ -234,12 +234,16 @@ fn a_word_for_a_filter_goes_only_into_a_trapdoor() {
     connection.catalog.function_names.insert("to_tsquery".to_owned());
     connection.run("CREATE TABLE reading (body bsse_text, sieve bsse_bloom, v tsvector)").unwrap();
     connection.run("CREATE TABLE bare (bits bsse_bloom)").unwrap();
+    connection.run("CREATE DOMAIN mesh AS bsse_bloom").unwrap();
+    connection.run("CREATE TABLE wrapped (net mesh)").unwrap();
     connection.check(
         "
         SELECT FROM reading WHERE sieve @@ bsse_trapdoor('hall', 'a') ==> a@
         SELECT FROM reading, bsse_trapdoor('hall', 'a') t (d) WHERE bsse_matches(sieve, body, t.d) ==> a@
         SELECT FROM reading WHERE sieve @@ 'a' ==> !0A000
         SELECT FROM bare WHERE bits @@ $1 ==> !0A000
+        SELECT FROM wrapped WHERE net @@ 'a' ==> !0A000
+        SELECT $1::mesh @@ 'a' ==> !0A000
         SELECT FROM bare b WHERE 'a'::text OPERATOR(public.@@) b.bits ==> !0A000
         SELECT FROM bare WHERE bits @@ lower('a') ==> !0A000
         SELECT FROM bare WHERE bits @@ to_tsquery('a') ==> !0A000
