@@ -43,6 +43,7 @@ pub fn read(
         is_padded: header.as_ref().is_some_and(|header| {
             header.fields.iter().any(|title| title.trim() != title && !title.trim().is_empty())
         }),
+        second_header: header.as_ref().and_then(|header| second_header(header, &first, options)),
         options: options.clone(),
     };
     // Files that were joined repeat their header.
@@ -64,6 +65,8 @@ struct Shape {
     needed: usize,
     /// Whether there are spaces around separators, which are then no part of the values.
     is_padded: bool,
+    /// The line of a row that seems to go on with the header.
+    second_header: Option<u64>,
     options: Options,
 }
 
@@ -73,6 +76,11 @@ impl Shape {
         if is_last && is_total(&record) && self.options.header_line.is_none() {
             let cause = "it seems to be a total; leave it out with --skip-bad-rows, or pass \
                          --header-line to take all below that line for rows";
+            return Err(Error::Row(place, cause.into()));
+        }
+        if self.second_header == Some(record.line) {
+            let cause = "it seems to hold units or more titles; leave it out with --skip-bad-rows, \
+                         name the line of the columns' names with --header-line, or see --null";
             return Err(Error::Row(place, cause.into()));
         }
         let misfit = if record.used_width() > self.width {
@@ -109,13 +117,17 @@ fn header(
     let is_above = |record: &Result<Record>| record.as_ref().is_ok_and(|r| r.line < line);
     let header = records.find(|record| !is_above(record));
     let header = header.ok_or(Error::File("it has no header line"))??;
-    let is_value = |title: &String| {
-        title.contains('@')
-            || is_code(title)
-            || guess::is_number_or_date(&Cell::Written(title.clone()), options)
+    let is_value =
+        |title: &String| title.contains('@') || is_code(title) || is_typed(title, options);
+    // Questions make long titles too, but some of their answers are dates or numbers.
+    let is_text = || {
+        let below = first.iter().filter(|row| row.line > header.line);
+        header.fields.iter().any(|title| is_prose(title))
+            && !below.flat_map(|row| &row.fields).any(|field| is_typed(field, options))
     };
     let recurs = first.iter().any(|row| row.line > header.line && shares_a_value(&header, row));
-    if options.header_line.is_none() && (recurs || header.fields.iter().any(is_value)) {
+    if options.header_line.is_none() && (recurs || header.fields.iter().any(is_value) || is_text())
+    {
         let cause = format!(
             "it seems to hold values, not the columns' names; give those with --columns, or pass \
              --header-line {}",
@@ -124,6 +136,42 @@ fn header(
         return Err(Error::Doubt(Place::Line(header.line), cause));
     }
     Ok(header)
+}
+
+/// The line under the header, if it has only words, and either has them above a column of numbers
+/// or dates, or gives a name to a column that the header leaves out, as under merged cells.
+fn second_header(header: &Record, first: &[Record], options: &Options) -> Option<u64> {
+    let (second, rows) =
+        first[first.partition_point(|row| row.line <= header.line)..].split_first()?;
+    let words = |row: &Record, at: usize| {
+        let field = row.fields.get(at).map(|field| field.trim());
+        let field =
+            field.filter(|it| !it.is_empty() && !options.nulls.iter().any(|null| null == it));
+        field.map(|field| !is_typed(field, options))
+    };
+    let is_title = |at: usize| {
+        let below: Vec<_> = rows.iter().filter_map(|row| words(row, at)).collect();
+        let is_merged =
+            at > 0 && header.fields.get(at).is_some_and(|title| title.trim().is_empty());
+        words(second, at) == Some(true)
+            && !below.is_empty()
+            && (is_merged || !below.contains(&true))
+    };
+    let mut places = 0..second.fields.len();
+    let is_header = options.header_line.is_none()
+        && second.fields.len() > 1
+        && second.fields != header.fields
+        && places.clone().all(|at| words(second, at) != Some(false))
+        && places.any(is_title);
+    is_header.then_some(second.line)
+}
+
+fn is_typed(field: &str, options: &Options) -> bool {
+    guess::is_number_or_date(&Cell::Written(field.into()), options)
+}
+
+fn is_prose(title: &str) -> bool {
+    title.split_whitespace().count() > 4 || title.trim_end().ends_with('!')
 }
 
 /// As a telephone, card or identity number is.

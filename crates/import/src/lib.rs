@@ -148,6 +148,14 @@ impl Reader {
         others.first().filter(|_| typed.len() >= others.len()).map(|(place, _)| *place)
     }
 
+    /// Whether only its place marks the header as one, since all below it is text too.
+    pub fn is_header_unsure(&self) -> bool {
+        self.format == Format::Delimited
+            && self.options.header_line.is_none()
+            && self.options.columns.is_empty()
+            && (0..self.titles.len()).all(|index| self.guess(index) == Kind::Text)
+    }
+
     /// A way to read a column as `kind`. Make it before taking any row.
     pub fn column(&self, index: usize, kind: Kind) -> Column {
         Column::new(index, &self.titles[index], kind, self.sample_of(index), &self.options)

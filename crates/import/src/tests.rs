@@ -153,6 +153,7 @@ fn damage_is_named_by_its_line_and_never_quoted() {
         (b"secret,078-05-1120\nx,y\n", "line 1: it seems to hold values"),
         (b"secret,GB33BUKB20201555\nx,y\n", "line 1: it seems to hold values"),
         (b"secret,Oslo\nx,Lund\ny,Oslo\n", "line 1: it seems to hold values"),
+        (b"Kim,the secret is under the mat\nLee,hello\n", "line 1: it seems to hold values"),
         (b"{\"a\":1}\n\"secret\"\n", "line 2: it is not one whole JSON object"),
         (b"{\"a\":\"secret\",\"A\":2}\n", "twice"),
         (b"# secret\n{\"a\":1}\n", "line 1: it is not one whole JSON object"),
@@ -177,9 +178,38 @@ fn what_a_spreadsheet_adds_is_not_taken_for_data_unseen() {
     let all = Options { header_line: Some(1), ..Options::default() };
     assert_has(read_with(sums, &all, &[]), &["/ Total|3"]);
 
-    let reader = Reader::new(&b"Box,,Size\nx,kg,y\nx,5,y\nx,6,7\n"[..], &unsaid).unwrap();
+    let reader = Reader::new(&b"Box,,Size\nx,5,y\nx,n/a,y\nx,6,7\n"[..], &unsaid).unwrap();
     assert_eq!(reader.notes, ["Line 1 leaves a column unnamed; see --header-line."]);
-    assert_eq!([0, 1, 2].map(|i| reader.odd_one_out(i)), [None, Some(&Place::Line(2)), None]);
+    assert_eq!([0, 1, 2].map(|i| reader.odd_one_out(i)), [None, Some(&Place::Line(3)), None]);
+}
+
+#[test]
+fn a_second_row_of_the_header_is_not_taken_for_values() {
+    let refused = "line 2: it seems to hold units or more titles";
+    assert_has(read("box,weight\n,kg\nA,5\nB,6\n"), &["weight:int8 / ", refused, "/ A|5 / B|6"]);
+    let grouped = "Who,,Where\nfirst,last,town\nKim,Berg,Oslo\n";
+    assert_has(read(grouped), &[refused]);
+    let second = Options { header_line: Some(2), ..Options::default() };
+    assert_eq!(read_with(grouped, &second, &[]), "first:text last:text town:text / Kim|Berg|Oslo");
+
+    let absent = Options { nulls: vec!["n/a".into()], ..Options::default() };
+    assert_eq!(read_with("box,n\nA,n/a\nB,6\n", &absent, &[]), "box:text n:int8 / A|NULL / B|6");
+    assert_eq!(read(",town\nKim,Oslo\nLee,Lund\n"), "column:text town:text / Kim|Oslo / Lee|Lund");
+    assert_has(
+        read("When,How did you hear of us?\n2024-01-13,A friend\n"),
+        &["/ 2024-01-13|A friend"],
+    );
+}
+
+#[test]
+fn a_header_over_nothing_but_text_is_unsure() {
+    let is_unsure = |text: &'static str, header_line| {
+        let options = Options { header_line, ..Options::default() };
+        Reader::new(text.as_bytes(), &options).unwrap().is_header_unsure()
+    };
+    assert!(is_unsure("Kim,Oslo\nLee,Lund\n", None));
+    assert!(!is_unsure("Kim,Oslo\nLee,Lund\n", Some(1)));
+    assert!(!is_unsure("name,age\nLee,41\n", None));
 }
 
 #[test]

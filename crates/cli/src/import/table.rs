@@ -82,6 +82,12 @@ impl Arguments {
             }
         }
 
+        if reader.is_header_unsure() {
+            let note =
+                "Took the first row for the columns' names, which the server sees; see --columns.";
+            reader.notes.push(note.into());
+        }
+
         let mut fields: Vec<_> = sources.iter().map(|source| source.field.clone()).collect();
         let name = match &self.key {
             Some(key) => pick(&offered, key)?.name.clone(),
