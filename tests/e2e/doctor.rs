@@ -160,3 +160,32 @@ fn indexes_that_their_fixes_mend() {
     report.has("blind indexes", "skipped", "many: permission denied");
     report.has("versions", "ok", "");
 }
+
+#[test]
+fn migrations_that_have_not_ended() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(
+        "CREATE TABLE note (id int PRIMARY KEY, body text);
+         SELECT bsse.begin_migration('note', '{body}')",
+    );
+    Report::of(&database).has("migrations", "warning", "of public.note is unfinished");
+    sql.run("TRUNCATE note");
+    assert!(Report::of(&database).has("migrations", "problem", "truncated").contains("--abandon"));
+    sql.run("DROP TABLE note CASCADE");
+    sql.run(statements(Report::of(&database).has("migrations", "warning", "was dropped")));
+    Report::of(&database).assert_healthy();
+}
+
+#[test]
+fn grants_that_their_fixes_take_back() {
+    let database = database();
+    let mut sql = database.connect();
+    sql.run(
+        "GRANT ALL ON ALL TABLES IN SCHEMA bsse TO PUBLIC; GRANT CREATE ON SCHEMA public TO PUBLIC",
+    );
+    let report = Report::of(&database);
+    sql.run(statements(report.has("privileges", "warning", "PUBLIC can change the tables")));
+    sql.run(statements(report.has("privileges", "warning", "functions in schema public")));
+    Report::of(&database).assert_healthy();
+}

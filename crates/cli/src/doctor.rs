@@ -4,7 +4,9 @@
 
 mod indexes;
 mod logging;
+mod migrations;
 mod parts;
+mod privileges;
 
 use anyhow::{Result, ensure};
 use bsse_client::{Error, server_error};
@@ -40,13 +42,15 @@ struct Patient<'a> {
 type Check = fn(&mut Patient) -> Result<Vec<Finding>, Error>;
 
 /// Each check's name, and the earlier one that has to pass for it to mean anything.
-const CHECKS: [(&str, Option<&str>, Check); 8] = [
+const CHECKS: [(&str, Option<&str>, Check); 10] = [
     ("extension", None, parts::extension),
     ("worker", Some("extension"), parts::worker),
     ("versions", Some("worker"), parts::versions),
     ("trust", Some("worker"), parts::trust),
     ("login", Some("trust"), parts::login),
     ("logging", None, logging::check),
+    ("privileges", Some("extension"), privileges::check),
+    ("migrations", Some("extension"), migrations::check),
     ("indexes", Some("extension"), indexes::states),
     ("blind indexes", Some("extension"), indexes::widths),
 ];
@@ -67,7 +71,12 @@ pub fn run(common: &Common) -> Result<()> {
 }
 
 fn examine(common: &Common) -> Vec<(&'static str, Finding)> {
-    let connect = || -> Result<Client> { Ok(common.target()?.connect()?) };
+    // Whoever owns the database chooses its search path, and could have their code run by our queries.
+    let connect = || -> Result<Client> {
+        let mut sql = common.target()?.connect()?;
+        sql.batch_execute("SET search_path = pg_catalog, pg_temp").map_err(server_error)?;
+        Ok(sql)
+    };
     let mut patient = match connect() {
         Ok(sql) => Patient { common, sql, home: String::new() },
         Err(error) => {

@@ -66,7 +66,11 @@ pub(super) fn widths(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
                 findings.push(Finding::skipped(format!("{table}.{column}: {}", error.message)));
                 continue;
             }
-            Err(error) => return Err(error),
+            Err(error) => {
+                let message = format!("{table}.{column}: {}", error.message);
+                findings.push(Error { message, ..error }.into());
+                continue;
+            }
         };
         let detail = format!("{table}.{column}, {bits} bits: {detail}");
         let drop = format!("Logged in: SELECT bsse_drop_blind_index({arguments});");

@@ -18,8 +18,8 @@ pub(super) fn extension(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
     } else if schema.is_empty() {
         Finding::problem("this database lacks it", "As a superuser, run CREATE EXTENSION bsse.")
     } else {
-        // The other checks look at ciphertext, and name tables with their schemas.
-        patient.ask::<0>("SET bsse.session = ''; SET search_path = pg_catalog, pg_temp")?;
+        // The other checks look at ciphertext.
+        patient.ask::<0>("SET bsse.session = ''")?;
         patient.home.clone_from(&schema);
         Finding::ok(format!("in schema {schema}"))
     };
