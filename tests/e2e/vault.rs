@@ -7,11 +7,10 @@ mod damage;
 mod freshness;
 mod secrecy;
 
-use bsse_client::{
-    Credentials, Error, Secret, Session, Trust, VAULT_SQL, Vault, VaultShape, Visit, server_error,
-};
+use bsse_client::{Error, Session, VAULT_SQL, Vault, VaultShape, Visit, server_error};
 use bsse_tests::postgres::types::Type;
-use bsse_tests::{Database, MEMBER, PASSWORD, zipf};
+use bsse_tests::sealed::Login;
+use bsse_tests::{Database, zipf};
 use serde_json::{Value, json};
 
 /// A connection in a sealed session of the keyring `acme`. Its trust file is the sandbox's.
@@ -23,17 +22,14 @@ struct Client {
 impl Client {
     /// Creates the keyring, and in it these vaults.
     fn new(database: &Database, vaults: &[&str]) -> Self {
-        bsse_client::create_keyring(&mut *database.connect(), &trust(database), &member(MEMBER))
-            .unwrap();
-        let mut client = Self::log_in(database, MEMBER);
+        let Login { sql, session } = Login::create(database, "acme");
+        let mut client = Self { sql, session };
         vaults.iter().for_each(|name| client.create(name));
         client
     }
 
-    fn log_in(database: &Database, name: &str) -> Self {
-        let mut sql = database.connect();
-        let session = Session::login(&mut *sql, &trust(database), &member(name)).unwrap();
-        session.join(&mut *sql, false).unwrap();
+    fn log_in(database: &Database, member: &str) -> Self {
+        let Login { sql, session } = Login::of_member(database, "acme", member);
         Self { sql, session }
     }
 
@@ -70,14 +66,6 @@ fn carry(sql: &mut bsse_tests::Session, vault: &str, message: &[u8]) -> Result<V
     let arguments =
         [(&vault as _, Type::TEXT), (&message as _, Type::BYTEA), (&false as _, Type::BOOL)];
     Ok(sql.query_typed(VAULT_SQL, &arguments).map_err(server_error)?[0].get(0))
-}
-
-fn trust(database: &Database) -> Trust {
-    Trust::open(database.cluster().dir().join("trust.toml"), database.name())
-}
-
-fn member(name: &str) -> Credentials {
-    Credentials { keyring: "acme".into(), member: name.into(), password: Secret::new(PASSWORD) }
 }
 
 /// Generated mail, with ids from `m0`.

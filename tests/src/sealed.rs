@@ -15,25 +15,35 @@ pub struct Login {
 impl Login {
     /// Creates a sealed keyring, and logs in to it.
     pub fn create(database: &Database, keyring: &str) -> Self {
-        bsse_client::create_keyring(&mut *database.connect(), &trust(database), &owner(keyring))
-            .expect("the keyring is new");
+        bsse_client::create_keyring(
+            &mut *database.connect(),
+            &trust(database),
+            &credentials(keyring, MEMBER),
+        )
+        .expect("the keyring is new");
         Self::open(database, keyring)
     }
 
     /// Logs in to a keyring that exists.
     pub fn open(database: &Database, keyring: &str) -> Self {
-        let mut sql = database.connect();
-        let session = bsse_client::Session::login(&mut *sql, &trust(database), &owner(keyring))
-            .expect("the owner can log in");
+        Self::of_member(database, keyring, MEMBER)
+    }
+
+    /// The same, as another member whose password is [`PASSWORD`].
+    pub fn of_member(database: &Database, keyring: &str, member: &str) -> Self {
+        let (mut sql, who) = (database.connect(), credentials(keyring, member));
+        let session = bsse_client::Session::login(&mut *sql, &trust(database), &who)
+            .expect("the member can log in");
         session.join(&mut *sql, false).expect("the connection joins");
         Self { sql, session }
     }
 }
 
-fn trust(database: &Database) -> Trust {
+/// The sandbox's pins for this database.
+pub fn trust(database: &Database) -> Trust {
     Trust::open(database.cluster().dir().join("trust.toml"), database.name())
 }
 
-fn owner(keyring: &str) -> Credentials {
-    Credentials { keyring: keyring.into(), member: MEMBER.into(), password: Secret::new(PASSWORD) }
+fn credentials(keyring: &str, member: &str) -> Credentials {
+    Credentials { keyring: keyring.into(), member: member.into(), password: Secret::new(PASSWORD) }
 }

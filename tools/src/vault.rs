@@ -1,12 +1,12 @@
 //! A vault through a sealed session, beside `jsonb` + GIN on plaintext and the figures of CS2.
 
 use anyhow::Result;
-use bsse_client::{Credentials, Secret, Session, Trust, Vault, VaultShape};
+use bsse_client::{Vault, VaultShape};
 use bsse_oracle::{Oracle, check_ranking};
 use bsse_search::analysis::Analyzer;
 use bsse_search::{Order, Scoring, query};
 use bsse_tests::zipf::FREQUENT_WORDS;
-use bsse_tests::{Database, MEMBER, PASSWORD};
+use bsse_tests::{Database, sealed::Login};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -43,16 +43,8 @@ pub fn run() -> Result<()> {
     let mut plain = mail::log_in(&database);
     plain.batch_execute(PLAIN_TABLE)?;
 
-    let (sql, trust) =
-        (&mut *database.connect(), Trust::open(cluster.dir().join("trust.toml"), "bsse"));
-    let who = Credentials {
-        keyring: "vault".into(),
-        member: MEMBER.into(),
-        password: Secret::new(PASSWORD),
-    };
-    bsse_client::create_keyring(sql, &trust, &who)?;
-    let session = Session::login(sql, &trust, &who)?;
-    session.join(sql, false)?;
+    let Login { mut sql, session } = Login::create(&database, "vault");
+    let sql = &mut *sql;
     let vault = Vault::create(&session, sql, "mail", &VaultShape::new(&["subject", "body"], &[]))?;
 
     let [put, find, get] = [PLAIN_PUT, PLAIN_FIND, PLAIN_GET].map(|sql| plain.prepare(sql));

@@ -32,7 +32,7 @@ fn a_restore_from_an_older_backup_is_caught_and_can_be_accepted() {
     // Writes by a client that knows no better do not make up for what was lost.
     let mut other = database.command("bsse");
     let elsewhere = database.cluster().dir().join(format!("{}.toml", database.name()));
-    let anchor = super::trust(&database).anchor().unwrap();
+    let anchor = bsse_tests::sealed::trust(&database).anchor().unwrap();
     bsse_client::Trust::open(&elsewhere, "").set_anchor(anchor).unwrap();
     other.env("BSSE_TRUST", elsewhere).env("BSSE_PASSWORD", PASSWORD);
     succeed(other.args([
