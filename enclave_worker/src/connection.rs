@@ -137,7 +137,7 @@ fn operate(
         Operation::CreateVault { name, shape } => {
             vault::create(worker, peer, context, name, &shape)
         }
-        Operation::DropVault { name } => vault::drop(worker, context, &name),
+        Operation::DropVault { name } => vault::drop(worker, peer, context, &name),
         Operation::AskVault { name, request } => vault::ask(worker, peer, context, &name, &request),
         Operation::CallVault { name, message } => {
             vault::call(worker, peer, context, &name, &message)

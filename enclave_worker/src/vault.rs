@@ -54,10 +54,18 @@ pub fn create(
     amend(worker, context, register)
 }
 
-/// Returns the keyring's next record. It reads nothing of the vault, so a damaged one can go too.
-pub fn drop(worker: &Worker, context: &Context, name: &str) -> Result<Reply, Failure> {
+/// Returns the keyring's next record. Locking the head tells the backend which vault is meant, and
+/// waits for its writers. It is not opened, so a damaged vault can go too.
+pub fn drop(
+    worker: &Worker,
+    peer: &mut Peer,
+    context: &Context,
+    name: &str,
+) -> Result<Reply, Failure> {
     let mut register = context.keyring.vaults().clone();
-    worker.residents.forget(register.find(name)?.id, worker.engine.budget());
+    let id = register.find(name)?.id;
+    PeerStore::new(peer, id).head(true)?;
+    worker.residents.forget(id, worker.engine.budget());
     register.retire(name)?;
     amend(worker, context, register)
 }

@@ -1,16 +1,21 @@
 \echo Use "CREATE EXTENSION bsse" to load this file. \quit
 
 -- What users call is in the extension's schema and starts with bsse_. All else is in schema bsse.
+--
+-- Others may have put functions, operators or types in the extension's schema that would capture a
+-- call of ours. So it is not searched: everything is made in schema bsse, and 99-privileges.sql
+-- moves out what is for users. That file also says who may use what.
+SET LOCAL search_path = pg_catalog, pg_temp;
 
 DO $$
 BEGIN
-    IF pg_catalog.getdatabaseencoding() <> 'UTF8' THEN
+    IF getdatabaseencoding() <> 'UTF8' THEN
         RAISE 'bsse needs a database whose encoding is UTF8' USING ERRCODE = 'feature_not_supported';
     END IF;
 END $$;
 
 CREATE SCHEMA bsse;
-GRANT USAGE ON SCHEMA bsse TO PUBLIC;
+SET LOCAL search_path = bsse, pg_temp;
 
 -- A record opens only with the worker's key and a password or trusted certificate, or with the
 -- recovery key. Whatever else a keyring owns references this table ON DELETE CASCADE.
@@ -49,8 +54,6 @@ BEGIN
     DELETE FROM bsse.column_parts WHERE keyring = OLD.id;
     RETURN NULL;
 END $$;
-
-REVOKE ALL ON FUNCTION bsse.announce_keyrings, bsse.drop_index_parts FROM PUBLIC;
 
 CREATE TRIGGER announce AFTER UPDATE OR DELETE ON bsse.keyrings EXECUTE FUNCTION bsse.announce_keyrings();
 CREATE TRIGGER drop_index_parts AFTER DELETE ON bsse.keyrings FOR EACH ROW EXECUTE FUNCTION bsse.drop_index_parts();
@@ -92,6 +95,10 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'rotate_keys_wrapper';
 
 CREATE FUNCTION bsse_drop_keyring(keyring text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'drop_keyring_wrapper';
+
+-- A sealed client creates its keyring through bsse.relay, which must not get round a REVOKE.
+CREATE FUNCTION bsse.may_create_keyrings() RETURNS boolean LANGUAGE sql STABLE
+RETURN has_function_privilege('bsse_create_keyring'::regproc, 'EXECUTE');
 
 -- Carries a message of the sealed channel to the worker, and its answer back.
 CREATE FUNCTION bsse.relay(message bytea) RETURNS bytea

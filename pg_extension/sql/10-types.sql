@@ -1,3 +1,7 @@
+-- What follows bsse_ in the names of the encrypted types, in the order of their codes.
+CREATE FUNCTION bsse.kinds() RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN '{text, citext, bytea, int4, int8, numeric, float8, bool, date, timestamptz, uuid, jsonb}'::text[];
+
 -- Makes ANALYZE pass a column by: statistics would show its values, and autovacuum has no keys.
 CREATE FUNCTION bsse.analyze_nothing(internal) RETURNS boolean
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'value_analyze_wrapper';
@@ -11,9 +15,7 @@ DECLARE
     plain regtype;
     c constant text := 'LANGUAGE c STABLE STRICT PARALLEL SAFE AS ''MODULE_PATHNAME''';
 BEGIN
-    FOREACH name IN ARRAY '{text, citext, bytea, int4, int8, numeric, float8, bool, date,
-                            timestamptz, uuid, jsonb, query}'::text[]
-    LOOP
+    FOREACH name IN ARRAY bsse.kinds() || 'query'::text LOOP
         plain := CASE WHEN name IN ('citext', 'query') THEN 'text' ELSE name END;
         EXECUTE format($sql$
             CREATE TYPE bsse_%1$s;

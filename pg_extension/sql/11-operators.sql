@@ -92,9 +92,7 @@ DECLARE
     pair text;
     c constant text := 'LANGUAGE c STABLE STRICT PARALLEL SAFE COST 50 AS ''MODULE_PATHNAME''';
 BEGIN
-    FOREACH name IN ARRAY '{text, citext, bytea, int4, int8, numeric, float8, bool, date,
-                            timestamptz, uuid, jsonb}'::text[]
-    LOOP
+    FOREACH name IN ARRAY bsse.kinds() LOOP
         EXECUTE format($sql$
             CREATE FUNCTION bsse.cmp(%2$s, %2$s) RETURNS int %3$s, 'value_cmp_wrapper';
             CREATE OPERATOR CLASS bsse.%1$s_ops DEFAULT FOR TYPE %2$s USING btree %4$s AS

@@ -8,8 +8,7 @@ BEGIN
     FOR c IN
         WITH kind (name, encrypted, plain) AS (
             SELECT name, ('bsse_' || name)::regtype, replace(name, 'citext', 'text')::regtype
-            FROM unnest('{text, citext, bytea, int4, int8, numeric, float8, bool, date, timestamptz,
-                          uuid, jsonb}'::text[]) name
+            FROM unnest(bsse.kinds()) name
         ), built_in (source, target, assigns) AS (
             SELECT castsource::regtype, casttarget::regtype, castcontext <> 'e' FROM pg_cast
             WHERE castsource <> casttarget AND greatest(castsource, casttarget) < 16384

@@ -15,8 +15,7 @@ BEGIN
     FOR a IN
         SELECT name, name AS step, kind, kind AS result
         FROM unnest('{min, max}'::text[]) name,
-             unnest('{text, citext, bytea, int4, int8, numeric, float8, bool, date, timestamptz,
-                      uuid, jsonb}'::text[]) kind
+             unnest(bsse.kinds()) kind
         UNION ALL VALUES
             ('sum', 'sum', 'int4', 'int8'), ('avg', 'sum', 'int4', 'numeric'),
             ('sum', 'sum', 'int8', 'numeric'), ('avg', 'sum', 'int8', 'numeric'),

@@ -9,8 +9,7 @@ DECLARE
 BEGIN
     FOR pair IN
         SELECT name AS kind, name AS key, replace(name, 'citext', 'text') AS plain
-        FROM unnest('{text, citext, bytea, int4, int8, numeric, float8, bool, date, timestamptz,
-                      uuid, jsonb}'::text[]) name
+        FROM unnest(bsse.kinds()) name
         UNION ALL VALUES ('int4', 'int8', 'int8'), ('int8', 'int4', 'int4')
     LOOP
         EXECUTE format($sql$

@@ -10,5 +10,3 @@ BEGIN
       AND t.oid = atttypid AND typanalyze <> 'bsse.analyze_nothing'::regproc
       AND bsse.holds_ciphertext(atttypid);
 END $$;
-
-REVOKE ALL ON FUNCTION bsse.spare_from_analyze FROM PUBLIC;

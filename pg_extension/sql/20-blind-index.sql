@@ -15,9 +15,7 @@ DECLARE
     kind text;
     c constant text := 'STRICT PARALLEL SAFE LANGUAGE c AS ''MODULE_PATHNAME''';
 BEGIN
-    FOREACH kind IN ARRAY '{text, citext, bytea, int4, int8, numeric, float8, bool, date,
-                            timestamptz, uuid, jsonb}'::text[]
-    LOOP
+    FOREACH kind IN ARRAY bsse.kinds() LOOP
         EXECUTE format($sql$
             CREATE FUNCTION bsse.tag_extract_value(bsse_%1$s, internal, internal)
                 RETURNS internal IMMUTABLE %2$s, 'tag_extract_value_wrapper';
@@ -56,11 +54,10 @@ END $$;
 DO $$
 DECLARE
     c record;
-    codes constant text[] := '{text, citext, bytea, int4, int8, numeric, float8, bool, date,
-                               timestamptz, uuid, jsonb, int2}';
+    codes constant text[] := bsse.kinds() || 'int2'::text;
 BEGIN
     FOR c IN
-        SELECT kind, replace(kind, 'citext', 'text') AS plain FROM unnest(codes[:12]) kind
+        SELECT kind, replace(kind, 'citext', 'text') AS plain FROM unnest(bsse.kinds()) kind
         UNION SELECT * FROM unnest('{int4, int8, numeric, float8}'::text[]) kind,
                             unnest('{int2, int4, int8, numeric}'::text[]) plain
         UNION VALUES ('int4', 'float8')
@@ -121,9 +118,17 @@ LATERAL (SELECT min(reveal) FILTER (WHERE keyring = bsse.session_keyring()) AS r
          FROM bsse.column_parts p
          WHERE p.source = coalesce(pg_partition_root(c.source), c.source) AND stem = left(id, 30)) parts;
 
-GRANT SELECT ON bsse.column_indexes, bsse.column_triggers, bsse.protected_columns TO PUBLIC;
-
 -- The C functions call the rest of this file as the owner of schema bsse, with search_path pinned.
+
+-- A keyring files a column under its id, which anyone can read in the catalog and give to an index of
+-- their own. That must be no way to change another owner's column.
+CREATE FUNCTION bsse.require_own_id(target regclass, id text) RETURNS void LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF EXISTS (SELECT FROM bsse.column_parts JOIN pg_class theirs ON theirs.oid = source, pg_class ours
+               WHERE stem = lower(left(id, 30)) AND ours.oid = target AND ours.relowner <> theirs.relowner) THEN
+        RAISE 'that column id belongs to a table of another owner' USING ERRCODE = 'insufficient_privilege';
+    END IF;
+END $$;
 
 CREATE FUNCTION bsse.note_column_parts(target regclass, id text, own uuid, allowed text, lacking uuid[])
 RETURNS void LANGUAGE sql
@@ -162,5 +167,3 @@ BEGIN
                   HINT = 'Write it while logged in to its keyring, with the trigger "~bsse_seal" enabled and firing last.';
     END IF;
 END $$;
-
-REVOKE ALL ON FUNCTION bsse.note_column_parts, bsse.admit_to_unique FROM PUBLIC;

@@ -9,6 +9,15 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'change_column_wrapper';
 CREATE FUNCTION bsse.require_login(direct boolean) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'require_login_wrapper';
 
+-- Unlike pg_partition_tree, this takes no lock.
+CREATE FUNCTION bsse.table_tree(root regclass) RETURNS regclass[] LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE tree (relation) AS (
+        SELECT oid FROM pg_class WHERE oid = root
+        UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = relation)
+    SELECT array_agg(relation::regclass ORDER BY relation <> root, relation) FROM tree;
+END;
+
 -- The name that follows bsse_ in the name of an encrypted type; NULL for any other type.
 CREATE FUNCTION bsse.encrypted_kind(type regtype) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT substr(typname, 6) FROM pg_opclass JOIN pg_type t ON t.oid = opcintype
@@ -194,7 +203,8 @@ BEGIN
     IF NOT FOUND THEN
         RAISE 'column "%" has no blind index', column_name USING ERRCODE = 'undefined_object';
     END IF;
-    id := bsse.column_id(old.id, 0);
+    -- An index that came by LIKE has the id of another table's column, which must keep its own.
+    id := bsse.column_id(CASE WHEN old.is_own THEN old.id END, 0);
     PERFORM bsse.unprotect_column(source, column_name);
     IF (CASE WHEN bsse.session_keyring() IS NULL THEN true ELSE bsse.change_column(source, column_name, id, 'unindex') END) THEN
         RAISE NOTICE 'values of keyrings that this session is not logged in to keep their tags';

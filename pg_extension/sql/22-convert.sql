@@ -64,8 +64,39 @@ BEGIN
     END IF;
 END $$;
 
--- Rewrites the table, which also removes the column's statistics. Defaults become plain expressions:
--- on an encrypted column, each row then gets its own ciphertext, under its writer's keyring.
+-- A column's defaults, on the table and its partitions, each as an expression of the column's type.
+CREATE FUNCTION bsse.column_defaults(target regclass, target_column text)
+RETURNS TABLE (relation regclass, is_constant boolean, expression text, send regproc) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT adrelid::regclass,
+           adbin::text !~ '[{](SQLVALUEFUNCTION|NEXTVALUEEXPR|COERCEVIAIO) ' AND NOT EXISTS (
+               SELECT FROM regexp_matches(adbin::text, 'funcid ([0-9]+)', 'g') call JOIN pg_proc p ON p.oid = call[1]::oid
+               WHERE provolatile <> 'i'),
+           format('(%s)::%s', pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod)), typsend
+    FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) JOIN pg_type t ON t.oid = atttypid
+    WHERE adrelid = ANY (bsse.table_tree(target)) AND attname = target_column AND attgenerated = '';
+END;
+
+-- Statements that set the column's constant defaults anew as untyped literals, which an encrypted
+-- type seals once. A sealed session makes no value from the server's plaintext, and can use no others.
+CREATE FUNCTION bsse.sealing_defaults(target regclass, target_column text) RETURNS SETOF text
+LANGUAGE plpgsql SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
+DECLARE
+    d record;
+    literal text;
+BEGIN
+    FOR d IN SELECT * FROM bsse.column_defaults(target, target_column) LOOP
+        IF d.is_constant THEN
+            EXECUTE format('SELECT (%s)::text', d.expression) INTO literal;
+            RETURN NEXT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT %L', d.relation, target_column, literal);
+        ELSE
+            RAISE NOTICE 'the server computes the default of column "%" of %, so sealed sessions cannot use it',
+                target_column, d.relation;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Rewrites the table, which also removes the column's statistics. Defaults become plain expressions.
 -- They pass through text, so the caller's output settings must not round or shift them.
 CREATE FUNCTION bsse.retype_column(target regclass, target_column text, new regtype, plain regtype, conversion text)
 RETURNS void LANGUAGE plpgsql SET datestyle = ISO SET intervalstyle = postgres SET extra_float_digits = 3 AS $$
@@ -90,7 +121,8 @@ CREATE FUNCTION bsse.encrypted_type(source regclass, column_name text) RETURNS r
 DECLARE
     plain constant regtype := (SELECT type FROM bsse.column_types(source) WHERE name = column_name);
     kind constant text := (SELECT replace(typname, 'varchar', 'text') FROM pg_type WHERE oid = plain);
-    encrypted constant regtype := to_regtype('@extschema@.' || quote_ident('bsse_' || kind));
+    encrypted constant regtype := (
+        SELECT opcintype FROM pg_opclass WHERE opcnamespace = 'bsse'::regnamespace AND opcname = kind || '_ops' LIMIT 1);
     c constant pg_attribute := (SELECT a FROM pg_attribute a WHERE (attrelid, attname) = (source, column_name::name));
 BEGIN
     IF plain IS NULL THEN
@@ -144,14 +176,20 @@ DECLARE
     modifier constant integer := (SELECT atttypmod FROM pg_attribute WHERE (attrelid, attname) = (source, column_name::name));
     conversion constant text := format('bsse.to_%s(%I)', kind, column_name);
     id constant text := bsse.converted_column_id(source, column_name);
+    defaults text[];
+    statement text;
 BEGIN
     PERFORM bsse.require_login(direct => true), bsse.refuse_dependents(source, column_name, ARRAY(
         SELECT coalesce(constraint_id, index) FROM bsse.convertible_indexes(source, column_name)));
     IF modifier <> -1 THEN
         RAISE NOTICE 'column "%" loses the limits of %', column_name, format_type(plain, modifier);
     END IF;
+    defaults := ARRAY(SELECT bsse.sealing_defaults(source, column_name));
     PERFORM bsse.convert_column(source, column_name, id,
         CASE WHEN id IS NULL THEN conversion ELSE format('bsse.reseal(%s, %L)', conversion, id) END);
+    FOREACH statement IN ARRAY defaults LOOP
+        EXECUTE statement;
+    END LOOP;
 END $$;
 
 CREATE FUNCTION bsse_decrypt_column(source regclass, column_name text)

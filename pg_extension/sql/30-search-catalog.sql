@@ -56,15 +56,6 @@ FROM pg_trigger JOIN (VALUES
 ) ours (name, function, type) ON (tgname, tgfoid, tgtype) = (ours.name, function, type)
 WHERE tgname = 'bsse_search_replica' OR tgqual IS NULL AND tgattr = '';
 
--- Unlike pg_partition_tree, this takes no lock.
-CREATE FUNCTION bsse.table_tree(root regclass) RETURNS regclass[] LANGUAGE sql STABLE
-BEGIN ATOMIC
-    WITH RECURSIVE tree (relation) AS (
-        SELECT oid FROM pg_class WHERE oid = root
-        UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = relation)
-    SELECT array_agg(relation::regclass ORDER BY relation <> root, relation) FROM tree;
-END;
-
 CREATE FUNCTION bsse.primary_key(source regclass) RETURNS text[] LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT array_agg(attname::text ORDER BY place)
@@ -129,7 +120,10 @@ BEGIN
         (relpersistence <> 'p', format('%s is temporary or unlogged', c.oid::regclass), 'Its rows could vanish with no trigger fired. Use a logged table.'),
         (c.oid = source AND relispartition, 'it is a partition', 'Index the partitioned table instead.'),
         (NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid),
-         'it takes part in table inheritance', 'Use declarative partitioning.')
+         'it takes part in table inheritance', 'Use declarative partitioning.'),
+        -- Adding a trigger can evaluate one, and so run its author's code with our privileges.
+        (EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = c.oid AND partexprs IS NOT NULL),
+         format('%s is partitioned by an expression', c.oid::regclass), 'It can have no primary key. Partition by columns.')
     ) faults (found, fault, hint)
     WHERE c.oid = ANY (bsse.table_tree(source)) AND faults.found;
     IF FOUND THEN
@@ -162,11 +156,11 @@ BEGIN
         ELSIF EXISTS (SELECT FROM pg_attribute WHERE attrelid = i.source AND attname = c.name AND attgenerated = 'v') THEN
             RAISE 'column "%" is virtual, and a search index reads rows as they are stored', c.name
                 USING ERRCODE = 'feature_not_supported', HINT = 'Use a generated column that is STORED.';
-        ELSIF c.list = 'words' AND c.type <> '@extschema@.bsse_text'::regtype THEN
+        ELSIF c.list = 'words' AND bsse.encrypted_kind(c.type) IS DISTINCT FROM 'text' THEN
             RAISE 'column "%" is of type %, not bsse_text', c.name, c.type USING ERRCODE = 'datatype_mismatch',
                 HINT = 'Encrypt it with bsse_encrypt_column(), or list it in filters.';
-        ELSIF c.list = 'filters' AND (c.type = '@extschema@.bsse_query'::regtype OR EXISTS (
-                SELECT FROM pg_type WHERE oid = c.type AND typcategory IN ('A', 'C'))) THEN
+        ELSIF c.list = 'filters' AND EXISTS (
+                SELECT FROM pg_type WHERE oid = c.type AND (typcategory IN ('A', 'C') OR typinput = 'bsse.query_in'::regproc)) THEN
             RAISE 'filter column "%" is of type %, which is not scalar', c.name, c.type
                 USING ERRCODE = 'datatype_mismatch';
         ELSIF c.list = 'key' AND c.type = 'money'::regtype THEN
@@ -214,6 +208,9 @@ CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE 
 DECLARE
     i bsse.search_indexes;
 BEGIN
+    -- With all its partitions, so that none can be attached once they have been checked.
+    EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', target);
+    PERFORM bsse.require_current_catalog(ARRAY[target::oid]);
     UPDATE bsse.search_indexes SET relations = bsse.table_tree(source), key_columns = coalesce(bsse.primary_key(source), '{}')
     WHERE source = target RETURNING * INTO i;
     i.key_columns := nullif(i.key_columns, '{}');
@@ -256,6 +253,8 @@ BEGIN
         i.number := nextval('bsse.search_indexes_number_seq');
         EXIT WHEN to_regclass(format('bsse.search_%s_parts', i.number)) IS NULL;
     END LOOP;
+    -- The caller's default_tablespace may be one that they have no right to.
+    PERFORM bsse.use_tablespace_of(target);
     EXECUTE format($sql$
         -- Four rows fill a page. Each value has the same size.
         CREATE TABLE bsse.%1$s_blocks (
@@ -294,7 +293,4 @@ BEGIN
                        'search_' || i.number);
     END IF;
 END $$;
-
-REVOKE ALL ON FUNCTION bsse.add_statement_triggers, bsse.drop_triggers, bsse.revive_search_index,
-    bsse.define_search_index, bsse.remove_search_index, bsse.require_current_catalog FROM PUBLIC;
 

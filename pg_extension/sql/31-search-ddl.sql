@@ -148,9 +148,6 @@ BEGIN
     END LOOP;
 END $$;
 
-REVOKE ALL ON FUNCTION bsse.mark_stale, bsse.follow_renames, bsse.follow_partitions, bsse.follow_types,
-    bsse.search_after_ddl, bsse.search_before_rewrite, bsse.search_after_drop FROM PUBLIC;
-
 CREATE EVENT TRIGGER bsse_search_after_ddl ON ddl_command_end EXECUTE FUNCTION bsse.search_after_ddl();
 CREATE EVENT TRIGGER bsse_search_before_rewrite ON table_rewrite EXECUTE FUNCTION bsse.search_before_rewrite();
 CREATE EVENT TRIGGER bsse_search_after_drop ON sql_drop EXECUTE FUNCTION bsse.search_after_drop();

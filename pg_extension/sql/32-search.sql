@@ -33,24 +33,25 @@ LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 AS 'MODULE_PATHNAME', 'headline_
 CREATE FUNCTION bsse_plain_query(text) RETURNS bsse_query
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'plain_query_wrapper';
 
--- The search indexes, with figures for all keyrings together.
-CREATE FUNCTION bsse.search_index_figures()
-RETURNS TABLE (source regclass, storage regclass, segments bigint, bytes bigint, pending bigint, state text)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp ROWS 10 AS $$
-DECLARE
-    i bsse.search_indexes;
+-- A SECURITY DEFINER function cannot tell who called it. An argument of this type is checked before it starts.
+CREATE DOMAIN bsse.readable_table AS regclass CHECK (has_any_column_privilege(VALUE, 'SELECT'));
+
+-- The figures of a table's search index, for all keyrings together.
+CREATE FUNCTION bsse.search_index_figures(target bsse.readable_table)
+RETURNS TABLE (storage regclass, segments bigint, bytes bigint, pending bigint, state text)
+LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp ROWS 1 AS $$
 BEGIN
-    FOR i IN SELECT * FROM bsse.search_indexes ORDER BY number LOOP
-        RETURN QUERY EXECUTE format($sql$
-            SELECT $1, 'bsse.%1$s_blocks'::regclass,
+    RETURN QUERY EXECUTE (
+        SELECT format($sql$
+            SELECT 'bsse.%1$s_blocks'::regclass,
                    (SELECT count(*) FROM (SELECT DISTINCT keyring, segment FROM bsse.%1$s_blocks) segments),
                    (SELECT sum(pg_total_relation_size('bsse.%1$s_' || name))::bigint
                     FROM unnest('{blocks, pending, parts, history, owners}'::text[]) name),
                    (SELECT count(*) FROM bsse.%1$s_pending),
-                   CASE WHEN $2 IS NOT NULL THEN 'stale'
+                   CASE WHEN %2$L THEN 'stale'
                         WHEN EXISTS (SELECT FROM bsse.%1$s_parts WHERE manifest_id IS NULL) THEN 'partial'
                         ELSE 'ready' END
-        $sql$, 'search_' || i.number) USING i.source, bsse.staleness(i);
-    END LOOP;
+        $sql$, 'search_' || number, bsse.staleness(i) IS NOT NULL)
+        FROM bsse.search_indexes i WHERE source = target);
 END $$;
 

@@ -25,8 +25,6 @@ UNION ALL
 SELECT source, relname FROM bsse.migrations JOIN pg_class c ON c.oid = ANY (bsse.table_tree(source))
 WHERE stage = 'announced';
 
-GRANT SELECT ON bsse.migrations, bsse.migration_news TO PUBLIC;
-
 -- Checks that the caller owns the table, and calls bsse.record_migration as the owner of schema bsse.
 CREATE FUNCTION bsse.note_migration(source regclass, stage text, plan text DEFAULT NULL) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'note_migration_wrapper';
@@ -53,8 +51,6 @@ BEGIN
                        (SELECT relowner::regrole FROM pg_class WHERE oid = target));
     END IF;
 END $$;
-
-REVOKE ALL ON FUNCTION bsse.record_migration FROM PUBLIC;
 
 CREATE FUNCTION bsse.migration_schema(target regclass) RETURNS text LANGUAGE sql STABLE
 RETURN (SELECT 'bsse_migration_' || number FROM bsse.migrations WHERE source = target);
@@ -122,6 +118,16 @@ BEGIN
     END IF;
 END $$;
 
+-- What may hold a record of the table's row type. A function comes with its schema.
+CREATE FUNCTION bsse.row_type_users(relation regclass) RETURNS TABLE (description text, home oid) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT pg_describe_object(classid, objid, objsubid), pronamespace
+    FROM pg_type t JOIN pg_depend ON refclassid = t.tableoid AND refobjid IN (t.oid, typarray) AND deptype = 'n'
+    LEFT JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid)
+    WHERE typrelid = relation AND classid NOT IN ('pg_cast'::regclass, 'pg_operator'::regclass)
+      AND (p.oid IS NULL OR prosqlbody IS NOT NULL OR proargdefaults::text ~ format(':consttype (%s|%s) ', t.oid, typarray));
+END;
+
 -- All that stands in the way of migrating these columns, a sentence for each.
 CREATE FUNCTION bsse.migration_blockers(target regclass, columns text[]) RETURNS SETOF text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -152,13 +158,9 @@ BEGIN
         (EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indisvalid), 'has an invalid index; drop or rebuild it')
     ) faults (found, fault) WHERE c.oid = ANY (tree) AND faults.found;
 
-    RETURN QUERY
-    SELECT format('%s uses the row type of %s; drop it first', pg_describe_object(classid, objid, objsubid), typrelid::regclass)
-    FROM pg_type t JOIN pg_depend ON refclassid = t.tableoid AND refobjid IN (t.oid, typarray) AND deptype = 'n'
-    LEFT JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid)
-    WHERE typrelid = ANY (tree) AND classid NOT IN ('pg_cast'::regclass, 'pg_operator'::regclass)
-      AND (p.oid IS NULL OR prosqlbody IS NOT NULL
-                            AND pronamespace IS DISTINCT FROM to_regnamespace(bsse.migration_schema(target)));
+    RETURN QUERY SELECT format('%s uses the row type of %s; drop it first', description, relation)
+    FROM unnest(tree) relation, bsse.row_type_users(relation)
+    WHERE home IS NULL OR home IS DISTINCT FROM to_regnamespace(bsse.migration_schema(target));
 
     FOREACH column_name IN ARRAY columns LOOP
         BEGIN

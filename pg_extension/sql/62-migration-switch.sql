@@ -25,8 +25,6 @@ SELECT indexrelid::regclass AS index, indrelid::regclass AS relation
 FROM pg_index JOIN pg_depend ON (classid, objid) = ('pg_class'::regclass, indexrelid)
 WHERE (refclassid, refobjid) = ('pg_proc'::regclass, 'bsse.fence'::regproc);
 
-GRANT SELECT ON bsse.fences TO PUBLIC;
-
 -- COPY TO plans nothing, and so meets no fence; and it takes its snapshot before its lock, as
 -- pg_dump does. If one is waiting, the switch must be tried again.
 CREATE FUNCTION bsse.yield_to_copies(target regclass) RETURNS void LANGUAGE plpgsql AS $$
@@ -66,9 +64,12 @@ BEGIN ATOMIC
     FROM pg_class o WHERE (c.oid, o.oid) IN ((one, other), (other, one));
 END;
 
+-- Under an older snapshot, what is checked in the catalog need not be what is there.
 CREATE FUNCTION bsse.require_switchable(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RAISE 'a migration switches only in a READ COMMITTED transaction' USING ERRCODE = 'feature_not_supported';
+    ELSIF NOT EXISTS (
         SELECT FROM pg_class c JOIN pg_am m ON m.oid = relam, bsse.migrations
         WHERE c.oid = relation AND (relkind, relpersistence, amname, stage) = ('r', 'p', 'heap', 'announced')
           AND (source = coalesce(pg_partition_root(relation), relation)
@@ -123,6 +124,10 @@ BEGIN
         PERFORM bsse.trade_files(i.index, i.twin);
     END LOOP;
     PERFORM bsse.trade_files(leaf, copy);
+    -- Dropped columns take on the copy's layout, by which records stored elsewhere would be misread.
+    IF EXISTS (SELECT FROM bsse.row_type_users(leaf)) THEN
+        RAISE 'the row type of % is in use', leaf USING ERRCODE = 'dependent_objects_still_exist';
+    END IF;
     UPDATE pg_attribute a SET attlen = b.attlen, attalign = b.attalign, attbyval = b.attbyval FROM pg_attribute b
     WHERE (a.attrelid, b.attrelid, a.attnum) = (leaf, copy, b.attnum) AND a.attisdropped;
 
@@ -137,8 +142,6 @@ BEGIN
     WHERE oid = (SELECT indexrelid FROM pg_index WHERE indrelid = new.reltoastrelid);
 END $$;
 
-REVOKE ALL ON FUNCTION bsse.yield_to_copies, bsse.trade_files, bsse.discard_rows, bsse.move_files FROM PUBLIC;
-
 -- A column's defaults, on the table and its partitions. A sealed session makes no value from the
 -- server's plaintext, so the client seals those that are constant. `plain` is in binary format.
 CREATE FUNCTION bsse.plain_defaults(target regclass, target_column text)
@@ -148,13 +151,7 @@ DECLARE
     reading text;
 BEGIN
     FOR relation, is_constant, reading IN
-        SELECT adrelid,
-               adbin::text !~ '\{(SQLVALUEFUNCTION|NEXTVALUEEXPR|COERCEVIAIO) ' AND NOT EXISTS (
-                   SELECT FROM regexp_matches(adbin::text, 'funcid (\d+)', 'g') call JOIN pg_proc p ON p.oid = call[1]::oid
-                   WHERE provolatile <> 'i'),
-               format('SELECT %s((%s)::%s)', typsend, pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod))
-        FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) JOIN pg_type t ON t.oid = atttypid
-        WHERE adrelid = ANY (bsse.table_tree(target)) AND attname = target_column AND attgenerated = ''
+        SELECT d.relation, d.is_constant, format('SELECT %s(%s)', send, expression) FROM bsse.column_defaults(target, target_column) d
     LOOP
         plain := NULL;
         IF is_constant THEN
@@ -176,9 +173,6 @@ DECLARE
     p record;
 BEGIN
     PERFORM bsse.lock_as_owner(target, true);
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE 'a migration switches only in a READ COMMITTED transaction' USING ERRCODE = 'feature_not_supported';
-    END IF;
     PERFORM bsse.check_migration(target), bsse.refuse_blockers(target, ARRAY(SELECT name FROM bsse.migration_columns(target)));
     FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
         IF NOT bsse.is_copied(target, p.part) THEN

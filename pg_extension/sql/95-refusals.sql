@@ -99,7 +99,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     c record;
 BEGIN
-    FOR c IN SELECT classid::regclass, objid, command_tag FROM pg_event_trigger_ddl_commands() LOOP
+    FOR c IN SELECT classid::regclass, objid FROM pg_event_trigger_ddl_commands() LOOP
         CASE c.classid
         WHEN 'pg_class'::regclass THEN
             PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation)
@@ -108,10 +108,6 @@ BEGIN
             PERFORM bsse.check_table(relation), bsse.spare_from_analyze(relation), bsse.check_index(indexrelid)
             FROM pg_class r, bsse.relations_using(r.reltype) relation LEFT JOIN pg_index ON indrelid = relation
             WHERE r.oid = ANY (bsse.table_tree(c.objid)) AND bsse.holds_ciphertext(r.reltype);
-            -- LIKE can copy a unique blind index without its check.
-            IF c.command_tag = 'CREATE TABLE' THEN
-                PERFORM bsse.add_tag_checks(c.objid);
-            END IF;
         WHEN 'pg_statistic_ext'::regclass THEN
             PERFORM bsse.check_table(stxrelid) FROM pg_statistic_ext WHERE oid = c.objid;
         WHEN 'pg_type'::regclass THEN
@@ -122,12 +118,19 @@ BEGIN
     END LOOP;
 END $$;
 
-REVOKE ALL ON FUNCTION bsse.check_index, bsse.check_table, bsse.columns_before_ddl,
-    bsse.columns_before_rewrite, bsse.columns_after_ddl FROM PUBLIC;
+-- LIKE can copy a unique blind index without its check. This runs as the table's creator.
+CREATE FUNCTION bsse.columns_after_create() RETURNS event_trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM bsse.add_tag_checks(objid) FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE';
+END $$;
 
+CREATE EVENT TRIGGER bsse_columns_after_create ON ddl_command_end WHEN TAG IN ('CREATE TABLE', 'CREATE SCHEMA')
+    EXECUTE FUNCTION bsse.columns_after_create();
 CREATE EVENT TRIGGER bsse_columns_before_ddl ON ddl_command_start EXECUTE FUNCTION bsse.columns_before_ddl();
 CREATE EVENT TRIGGER bsse_columns_before_rewrite ON table_rewrite EXECUTE FUNCTION bsse.columns_before_rewrite();
 CREATE EVENT TRIGGER bsse_columns_after_ddl ON ddl_command_end EXECUTE FUNCTION bsse.columns_after_ddl();
+ALTER EVENT TRIGGER bsse_columns_after_create ENABLE ALWAYS;
 ALTER EVENT TRIGGER bsse_columns_before_ddl ENABLE ALWAYS;
 ALTER EVENT TRIGGER bsse_columns_before_rewrite ENABLE ALWAYS;
 ALTER EVENT TRIGGER bsse_columns_after_ddl ENABLE ALWAYS;

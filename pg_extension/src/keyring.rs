@@ -53,6 +53,11 @@ pub fn record_named(name: &str) -> Option<Vec<u8>> {
 
 /// Stores a new keyring.
 pub fn insert(id: Id, name: &str, record: &[u8]) {
+    let sql = "SELECT bsse.may_create_keyrings()";
+    if spi::select_as_caller(&Snapshot::latest(), sql, &[], |row| row.get::<bool>(0)) != [true] {
+        let message = "permission denied for function bsse_create_keyring";
+        raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message));
+    }
     let sql = "INSERT INTO bsse.keyrings VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id";
     if spi::execute_returning(sql, &[&Uuid::from_bytes(id), &name, &record], |_| ()).is_empty() {
         raise(

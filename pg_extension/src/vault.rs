@@ -47,18 +47,15 @@ fn create_vault(
     };
     let (session, name) = (Session::require(), required(name, "name"));
     let mut storage = Storage::new(session.keyring(), name);
-    keyring::lock(session.keyring());
-    let operation = Operation::CreateVault { name: name.into(), shape };
-    let created = session.exchange(operation, |need| storage.meet(need)).or_raise();
-    let Reply::Record(record) = created else { unexpected() };
-    keyring::store(session.keyring(), &record);
+    change(session, &mut storage, Operation::CreateVault { name: name.into(), shape });
 }
 
 #[pg_extern]
 fn drop_vault(name: Option<&str>) {
     let (session, name) = (Session::require(), required(name, "name"));
-    keyring::change(session, Operation::DropVault { name: name.into() });
-    Storage::new(session.keyring(), name).delete();
+    let mut storage = Storage::new(session.keyring(), name);
+    change(session, &mut storage, Operation::DropVault { name: name.into() });
+    storage.delete();
 }
 
 #[pg_extern]
@@ -74,6 +71,14 @@ fn call_vault(name: &str, message: &[u8], alone: bool) -> Vec<u8> {
         raise(Failure::new(Code::new("25001"), message).hint("Use Vault::transaction."));
     }
     exchange(name, Operation::CallVault { name: name.into(), message: message.to_vec().into() })
+}
+
+/// Changes the keyring's list of vaults.
+fn change(session: Session, storage: &mut Storage, operation: Operation) {
+    keyring::lock(session.keyring());
+    let changed = session.exchange(operation, |need| storage.meet(need)).or_raise();
+    let Reply::Record(record) = changed else { unexpected() };
+    keyring::store(session.keyring(), &record);
 }
 
 fn exchange(name: &str, operation: Operation) -> Vec<u8> {

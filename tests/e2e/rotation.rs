@@ -254,3 +254,11 @@ fn the_manuals_rotation_runs() {
     }
     assert_right(&mut sql, 10);
 }
+
+#[test]
+fn a_range_over_an_encrypted_type_is_refused() {
+    let mut sql = bsse_tests::database().logged_in("acme");
+    sql.run("CREATE TYPE span AS RANGE (subtype = bsse_int4); CREATE TABLE stay (days span)");
+    sql.fails("CALL bsse_reencrypt('stay')", "0A000");
+    sql.fails("SELECT bsse_epochs('stay')", "0A000");
+}

@@ -121,7 +121,7 @@ impl Common {
 impl Drop for Login {
     /// If this fails, the connection or the session is gone already, and a token left over expires.
     fn drop(&mut self) {
-        let _ = self.sql.batch_execute("SELECT bsse_logout()");
+        let _ = self.sql.batch_execute("RESET search_path; SELECT bsse_logout()");
     }
 }
 

@@ -7,7 +7,7 @@ use pgrx::{pg_extern, pg_sys::Oid};
 use super::seal::{CHUNK_BYTES, is_tagged, reseal};
 use crate::pg::{
     error::{OrRaise, raise, required},
-    lock::{Lock, Mode},
+    lock::Mode,
     relation::Table,
     spi,
     transaction::Snapshot,
@@ -80,9 +80,7 @@ fn require_right_to_create(table: Table) {
 }
 
 fn seize(table: Table) {
-    table.require_ownership();
-    Lock::Table(table.0, Mode::AccessExclusive).acquire();
-    table.require_not_in_use("switch");
+    table.lock_as_owner(Mode::AccessExclusive).require_not_in_use("switch");
 }
 
 fn untagged() -> Failure {

@@ -18,7 +18,7 @@ use crate::{
     pg::{
         call::{Call, Dynamic},
         error::{OrRaise, raise, required},
-        lock::{Lock, Mode},
+        lock::Mode,
         opclass,
         relation::Table,
         rewrite::{Rewriter, RowChange},
@@ -135,6 +135,7 @@ fn change_column(source: Oid, column_name: &str, id: &str, change: &str) -> bool
         "unindex" => (ColumnChange::Unindex, None),
         reveal => (ColumnChange::Allow(reveal.parse().or_raise()), Some(reveal)),
     };
+    spi::execute("SELECT bsse.require_own_id($1, $2)", &[&source, &id]);
     keyring::change(session, Operation::ChangeColumn { column, change });
     let mut unbuilt = BTreeSet::new();
     for table in tables.into_iter().filter(|table| table.stores_rows()) {
@@ -153,11 +154,7 @@ fn change_column(source: Oid, column_name: &str, id: &str, change: &str) -> bool
 }
 
 fn lock_tree(source: Table, mode: Mode) -> Vec<Table> {
-    let lock = |table: Table| {
-        table.require_ownership();
-        Lock::Table(table.0, mode).acquire();
-        table.require_not_in_use("re-seal a column of");
-    };
+    let lock = |table: Table| table.lock_as_owner(mode).require_not_in_use("re-seal a column of");
     lock(source);
     let sql = "SELECT relid::oid FROM pg_partition_tree($1) WHERE level > 0";
     let partitions = spi::select(&Snapshot::latest(), sql, &[&source.0], |row| Table(row.get(0)));

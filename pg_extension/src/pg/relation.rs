@@ -3,7 +3,14 @@
 use bsse_wire::{Code, Failure};
 use pgrx::pg_sys::{self, Oid};
 
-use super::{c_string, error::raise, owned, types::Type, version};
+use super::{
+    c_string,
+    error::raise,
+    lock::{Lock, Mode},
+    owned,
+    types::Type,
+    version,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Table(pub Oid);
@@ -75,6 +82,23 @@ impl Table {
         }
     }
 
+    /// Locks the table for a caller who owns it.
+    pub fn lock_as_owner(self, mode: Mode) -> Self {
+        self.require_ownership();
+        Lock::Table(self.0, mode).acquire();
+        self
+    }
+
+    /// Requires USAGE on its schema. SQL checks that as it looks up a name, which an OID skips.
+    pub fn require_reachable(self) {
+        unsafe {
+            let schema = pg_sys::get_namespace_name(pg_sys::get_rel_namespace(self.0));
+            if !schema.is_null() {
+                pg_sys::LookupExplicitNamespace(schema, false);
+            }
+        }
+    }
+
     /// Refuses `action` while a statement of this backend is using the table. Its triggers have yet
     /// to report rows that `action` would see.
     pub fn require_not_in_use(self, action: &str) {
@@ -96,6 +120,7 @@ impl Table {
                     pg_sys::pg_attribute_aclcheck(self.0, c.number, user, select) == granted
                 })
         };
+        self.require_reachable();
         if !allowed {
             let message = format!("permission denied for table {}", self.name());
             raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message));

@@ -120,6 +120,7 @@ impl Rewriter {
         assert!(table.stores_rows());
         // SAFETY: as logical replication's own updates begin; `finish` ends all this.
         unsafe {
+            pg_sys::PreventCommandIfReadOnly(c"UPDATE".as_ptr());
             let relation = pg_sys::table_open(table.0, pg_sys::RowExclusiveLock as i32);
             let target = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
             pg_sys::InitResultRelInfo(target, relation, 0, null_mut(), 0);

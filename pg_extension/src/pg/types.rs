@@ -39,6 +39,7 @@ impl Type {
     pub fn holds_ciphertext(self) -> bool {
         // SAFETY: catalog lookups inside a transaction; the descriptor is a copy.
         let parts = || unsafe {
+            pg_sys::check_stack_depth();
             let mut parts = vec![
                 pg_sys::get_element_type(self.0),
                 pg_sys::get_range_subtype(self.0),

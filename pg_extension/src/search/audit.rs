@@ -134,6 +134,7 @@ fn ask(
 /// A checkpoint holds up merges as a write can. Verifying reads every row.
 fn require_privileges(source: Table, task: Task) {
     let name = source.name();
+    source.require_reachable();
     let needed = if task == Task::Verify { "SELECT" } else { "INSERT, UPDATE, DELETE" };
     let sql = "SELECT pg_catalog.has_table_privilege($1, $2)";
     let read = |row: spi::Row| row.nullable::<bool>(0);

@@ -5,7 +5,7 @@ use std::{collections::HashMap, iter};
 
 use bsse_wire::{EpochId, Id, WriteGoal};
 
-use super::{catalog::SearchIndex, feed, manage::lock_as_owner, merger, storage::uuid};
+use super::{catalog::SearchIndex, feed, merger, storage::uuid};
 use crate::{
     pg::{error::OrRaise, lock::Mode, relation::Table, spi, transaction::Snapshot},
     session::Session,
@@ -36,7 +36,7 @@ pub fn renew(table: Table) -> bool {
     let covering = || SearchIndex::covering(table, &Snapshot::latest());
     let Some(SearchIndex { source, .. }) = covering() else { return true };
     // As any writer of a batch does, which keeps a rebuild out.
-    lock_as_owner(Some(source.0), Mode::RowExclusive);
+    source.lock_as_owner(Mode::RowExclusive);
     let Some(index) = covering() else { return true };
     if index.stale.is_some() || index.storage.is_unbuilt(session.keyring(), &Snapshot::latest()) {
         return false;

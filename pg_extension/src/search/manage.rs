@@ -52,7 +52,7 @@ fn reindex(source: Option<Oid>) {
 
 #[pg_extern]
 fn drop_search_index(source: Option<Oid>) {
-    let source = lock_as_owner(source, Mode::AccessExclusive);
+    let source = Table(required(source, "source")).lock_as_owner(Mode::AccessExclusive);
     SearchIndex::of(source, &Snapshot::latest());
     spi::execute("SELECT bsse.remove_search_index($1)", &[&source.0]);
 }
@@ -76,16 +76,9 @@ fn require_current_catalog(tables: Option<Vec<Option<Oid>>>) {
     }
 }
 
-pub fn lock_as_owner(source: Option<Oid>, mode: Mode) -> Table {
-    let source = Table(required(source, "source"));
-    source.require_ownership();
-    Lock::Table(source.0, mode).acquire();
-    source
-}
-
 /// Locks writers out, and lets readers go on.
 fn lock_for_build(source: Option<Oid>) -> Table {
-    let source = lock_as_owner(source, Mode::ShareRowExclusive);
+    let source = Table(required(source, "source")).lock_as_owner(Mode::ShareRowExclusive);
     Session::require();
     source
 }

@@ -7,12 +7,12 @@ use bsse_wire::{
 };
 use pgrx::{pg_extern, pg_sys::Oid};
 
-use super::{catalog::SearchIndex, manage::lock_as_owner, origin::Held, shards};
+use super::{catalog::SearchIndex, origin::Held, shards};
 use crate::{
     keyring,
     pg::{
         background,
-        error::{OrRaise, raise},
+        error::{OrRaise, raise, required},
         lock::{Lock, Mode},
         relation::Table,
         settings,
@@ -24,7 +24,7 @@ use crate::{
 
 #[pg_extern]
 pub fn merge(source: Option<Oid>) {
-    let source = lock_as_owner(source, Mode::AccessShare);
+    let source = Table(required(source, "source")).lock_as_owner(Mode::AccessShare);
     fold(source, |index, state| Operation::Merge { index, state });
 }
 

@@ -106,10 +106,10 @@ impl<'a> Storage<'a> {
         !transaction::is_read_committed() && self.opened.as_ref().is_some_and(is_old)
     }
 
-    /// Waits for the vault's writers, and deletes it. Older snapshots go on seeing its rows.
+    /// Deletes the vault whose head the worker had locked. Older snapshots go on seeing its rows.
     pub fn delete(&self) {
-        let sql = "DELETE FROM bsse.vaults WHERE keyring = $1 AND name = $2";
-        spi::execute(sql, &[&self.keyring, &self.name]);
+        let Some(Opened { id, .. }) = &self.opened else { unexpected() };
+        spi::execute("DELETE FROM bsse.vaults WHERE id = $1", &[id]);
     }
 }
 
