@@ -264,7 +264,8 @@ BEGIN
 
         -- One row for each statement that wrote, until a merge takes it.
         CREATE TABLE bsse.%1$s_pending (keyring uuid, id uuid, value bytea NOT NULL, PRIMARY KEY (keyring, id)) %2$s;
-        ALTER TABLE bsse.%1$s_pending ALTER value SET STORAGE EXTERNAL;
+        -- A batch that fits in a page stays out of TOAST, which would make it several rows and index entries.
+        ALTER TABLE bsse.%1$s_pending ALTER value SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);
 
         -- Each keyring's manifest; NULL while its rows are not yet indexed.
         CREATE TABLE bsse.%1$s_parts (keyring uuid PRIMARY KEY, manifest_id uuid, manifest bytea);

@@ -12,6 +12,10 @@ use parking_lot::Mutex;
 /// The least time between two calls for a merge of one part. Each call starts a process.
 const PAUSE: Duration = Duration::from_millis(200);
 
+/// A merger that ends with a merge due rests for a good deal less than this, and then does the next
+/// itself. A call meanwhile would only start a second process.
+const SUCCESSION: Duration = Duration::from_secs(1);
+
 /// Past this many parts the counts start again from nothing, which only delays a merge.
 const MAX_PARTS: usize = 100_000;
 
@@ -23,6 +27,8 @@ pub struct Backlog(Mutex<HashMap<Id, Estimate>>);
 struct Estimate {
     pending: usize,
     last_call: Option<Instant>,
+    /// When the last merge ended, and what had been written while it ran.
+    last_end: Option<(Instant, usize)>,
     /// While a merge runs, another would only find its lock taken.
     merges: usize,
 }
@@ -42,7 +48,9 @@ impl Backlog {
     }
 
     pub fn merging(&self, part: Id) -> Merging<'_> {
-        self.0.lock().entry(part).or_default().merges += 1;
+        let mut parts = self.0.lock();
+        let estimate = parts.entry(part).or_default();
+        (estimate.merges, estimate.pending) = (estimate.merges + 1, 0);
         Merging(self, part)
     }
 
@@ -56,11 +64,15 @@ impl Backlog {
         }
         let estimate = parts.entry(part).or_default();
         estimate.pending = next(estimate.pending);
+        let goes_on = |(end, left): (Instant, usize)| {
+            left >= merge_after as usize && end.elapsed() < SUCCESSION
+        };
         let due = estimate.pending >= merge_after as usize
             && estimate.merges == 0
+            && !estimate.last_end.is_some_and(goes_on)
             && estimate.last_call.is_none_or(|call| call.elapsed() >= PAUSE);
         if due {
-            *estimate = Estimate { pending: 0, last_call: Some(Instant::now()), merges: 0 };
+            *estimate = Estimate { last_call: Some(Instant::now()), ..Estimate::default() };
         }
         due
     }
@@ -70,6 +82,7 @@ impl Drop for Merging<'_> {
     fn drop(&mut self) {
         if let Some(estimate) = self.0.0.lock().get_mut(&self.1) {
             estimate.merges = estimate.merges.saturating_sub(1);
+            estimate.last_end = Some((Instant::now(), estimate.pending));
         }
     }
 }
@@ -84,9 +97,25 @@ mod tests {
         assert!(!backlog.wrote(part, 2, 3));
         assert!(!backlog.wrote([2; 16], 1, 3));
         let merging = backlog.merging(part);
-        assert!(!backlog.wrote(part, 1, 3));
+        assert!(!backlog.wrote(part, 3, 3));
         drop(merging);
-        assert!(!backlog.saw(part, 1, 0));
-        assert!(backlog.saw(part, 1, 3));
+        assert!(!backlog.saw(part, 4, 0));
+        assert!(backlog.saw(part, 4, 4));
+    }
+
+    #[test]
+    fn a_merger_that_will_go_on_by_itself_is_given_time_to() {
+        let (backlog, part) = (Backlog::default(), [1; 16]);
+        let merging = backlog.merging(part);
+        backlog.wrote(part, 3, 3);
+        drop(merging);
+        let ended_at = |end| {
+            let mut parts = backlog.0.lock();
+            parts.get_mut(&part).unwrap().last_end.as_mut().unwrap().0 = end;
+        };
+        ended_at(Instant::now() + 3600 * SUCCESSION);
+        assert!(!backlog.wrote(part, 1, 3));
+        ended_at(Instant::now() - SUCCESSION);
+        assert!(backlog.wrote(part, 1, 3));
     }
 }

@@ -1,6 +1,11 @@
 //! Starts the merger: a dynamic background worker, which needs no preloading and ends when done.
 
-use std::{cell::RefCell, collections::BTreeSet, ffi::c_int};
+use std::{
+    cell::RefCell,
+    collections::BTreeSet,
+    ffi::c_int,
+    time::{Duration, Instant},
+};
 
 use pgrx::{
     bgworkers::{BackgroundWorker, BackgroundWorkerBuilder},
@@ -42,6 +47,21 @@ pub fn transaction<T>(body: impl FnOnce() -> Option<T> + std::panic::UnwindSafe)
             pg_sys::AbortCurrentTransaction();
         }
         outcome
+    }
+}
+
+/// Waits between transactions. A request to stop ends the wait, and the process.
+pub fn rest(time: Duration) {
+    let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
+    let start = Instant::now();
+    while let Some(left) = time.checked_sub(start.elapsed()) {
+        // SAFETY: the latch is this process's own.
+        unsafe {
+            let (latch, milliseconds) = (pg_sys::MyLatch, left.as_millis() as i64 + 1);
+            pg_sys::WaitLatch(latch, events as i32, milliseconds, pg_sys::PG_WAIT_EXTENSION);
+            pg_sys::ResetLatch(latch);
+        }
+        super::transaction::check_for_interrupts();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Merging: on request, and in the background when the worker says that one is due.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use bsse_wire::{
     Answer, Code, Failure, Id, IndexDefinition, IndexState, Need, Operation, Reply, Request, Token,
@@ -21,6 +21,10 @@ use crate::{
     session::Session,
     worker::{self, unexpected},
 };
+
+/// How long a merger lets batches gather when they come faster than it merges. A few large segments
+/// cost much less than many small ones, each with its own dictionary and soon to be rewritten.
+const REST: Duration = Duration::from_millis(400);
 
 #[pg_extern]
 pub fn merge(source: Option<Oid>) {
@@ -78,7 +82,17 @@ pub fn run(task: &str) {
     let mut least = 1;
     while background::transaction(|| background_pass(source, token, least)).is_some() {
         least = settings::merge_after().max(1) as usize;
+        if background::transaction(|| count_pending(source, token.keyring)) < Some(least) {
+            return;
+        }
+        background::rest(REST);
     }
+}
+
+fn count_pending(source: Table, keyring: Id) -> Option<usize> {
+    Lock::Table(source.0, Mode::AccessShare).try_acquire().then_some(())?;
+    let snapshot = Snapshot::latest();
+    Some(SearchIndex::covering(source, &snapshot)?.storage.state(keyring, &snapshot)?.pending.len())
 }
 
 /// Merges if at least `least` batches are pending.
