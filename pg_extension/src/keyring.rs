@@ -13,6 +13,7 @@ use crate::{
         call::{Call, Dynamic},
         error::{OrRaise, raise, required},
         invalidation, log,
+        lookup::{Key, Lookup},
         rows::Firing,
         settings, spi,
         transaction::{self, Snapshot},
@@ -41,8 +42,8 @@ pub fn generation() -> u64 {
 
 /// A keyring's record as it now stands, whatever the transaction's snapshot.
 pub fn record(keyring: Id) -> Option<Vec<u8>> {
-    let sql = "SELECT record FROM bsse.keyrings WHERE id = $1";
-    spi::select(&Snapshot::latest(), sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop()
+    let key = [(0, Key::Id(keyring))];
+    Lookup::open("keyrings").rows(&Snapshot::latest(), key, |row| row.get(2)).pop()
 }
 
 /// Like [`record`], by name.

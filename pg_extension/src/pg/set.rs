@@ -2,7 +2,10 @@
 
 use pgrx::pg_sys::{self, Datum};
 
-use super::call::{Call, Dynamic};
+use super::{
+    call::{Call, Dynamic},
+    version,
+};
 
 /// A result of `N` columns.
 pub struct ResultSet<const N: usize> {
@@ -30,7 +33,7 @@ impl<const N: usize> ResultSet<N> {
             let result = &*(*call.0).resultinfo.cast::<pg_sys::ReturnSetInfo>();
             let (store, layout) = (result.setResult, result.setDesc);
             assert_eq!((*layout).natts as usize, N);
-            let widths = std::array::from_fn(|n| (*layout).attrs.as_slice(N)[n].attlen);
+            let widths = std::array::from_fn(|n| version::attributes(layout)[n].attlen);
             Self { store, layout, widths, buffers: [const { Vec::new() }; N] }
         }
     }

@@ -3,8 +3,6 @@
 //! An integer is 8 bytes that sort as it does. Any other key is its columns' text, with NULs
 //! between: unlike the binary format, that holds no OID, so it survives a dump.
 
-use std::fmt::Write;
-
 use bsse_value::Kind;
 use bsse_wire::Bytes;
 
@@ -78,16 +76,13 @@ impl PrimaryKey {
     /// session.
     pub fn print(&self, keys: &[&[u8]], snapshot: &Snapshot, mut each: impl FnMut(usize, &str)) {
         if self.is_plain() {
-            let mut digits = String::new();
+            let mut digits = itoa::Buffer::new();
             for (n, key) in keys.iter().enumerate() {
-                let Some(number) = self.integer(key) else {
-                    let text = str::from_utf8(key).ok().filter(|text| !text.contains('\0'));
-                    each(n, text.unwrap_or_else(|| unexpected()));
-                    continue;
+                let text = match self.integer(key) {
+                    Some(number) => Some(digits.format(number)),
+                    None => str::from_utf8(key).ok().filter(|text| !text.contains('\0')),
                 };
-                digits.clear();
-                write!(digits, "{number}").expect("a string grows");
-                each(n, &digits);
+                each(n, text.unwrap_or_else(|| unexpected()));
             }
             return;
         }
