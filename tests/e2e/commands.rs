@@ -77,9 +77,12 @@ fn the_benchmarks_run_and_find_the_right_rows() {
         make(&["bench", &format!("DATA={}", file.display()), "DURATION=1"]).output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
     let complaint = String::from_utf8_lossy(&output.stderr);
-    for line in
-        ["ok      both sides find the same rows", "top 10, cold worker", "insert, 8 at once"]
-    {
+    for line in [
+        "ok      both sides find the same rows",
+        "ok      the proxy gives",
+        "with a cold worker, through the proxy",
+        "insert, 8 at once",
+    ] {
         assert!(report.contains(line), "{report}{complaint}");
     }
 }

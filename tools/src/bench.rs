@@ -55,7 +55,7 @@ impl Bench<'_> {
             // Long enough for GIN to empty its pending list, and for bsse to merge, many times.
             let mut measure = |route: &Route, script| {
                 build::settle(&mut sql);
-                route.load(script, clients, 6 * self.seconds)
+                route.load(script, clients, 3 * self.seconds)
             };
             let (theirs, ours) = (measure(&self.plain, &gin)?, measure(&self.direct, &bsse)?);
             let each = Score::new(theirs.milliseconds_each, ours.milliseconds_each);
