@@ -17,8 +17,9 @@ impl Bits {
     }
 
     /// An empty set with the same bound.
-    pub fn emptied(&self) -> Self {
-        Self::none(self.bound)
+    pub fn emptied(mut self) -> Self {
+        self.words.fill(0);
+        self
     }
 
     pub fn insert_all(&mut self, other: &Self) {
@@ -28,6 +29,14 @@ impl Bits {
     #[inline]
     pub fn insert(&mut self, n: u32) {
         self.words[n as usize / 64] |= 1 << (n % 64);
+    }
+
+    /// Returns whether `n` was a member.
+    #[inline]
+    pub fn remove(&mut self, n: u32) -> bool {
+        let was_member = self.contains(n);
+        self.words[n as usize / 64] &= !(1 << (n % 64));
+        was_member
     }
 
     #[inline]

@@ -14,7 +14,7 @@ pub(super) struct Holders {
     /// Ascending.
     pub rows: Vec<u32>,
     /// How often each holds it.
-    pub counts: Vec<u32>,
+    counts: Vec<u32>,
     pub max_count: u32,
     /// The rows again, if they are so many that this adds little.
     set: Option<Bits>,
@@ -71,6 +71,16 @@ impl Holders {
             Some(own) => set.insert_all(own),
             None => self.rows.iter().for_each(|&row| set.insert(row)),
         }
+    }
+
+    /// How often `row` holds it, if at all. The search starts from `at`, and leaves it further on.
+    #[inline]
+    pub fn count_in(&self, row: u32, at: &mut usize) -> Option<u32> {
+        if self.set.as_ref().is_some_and(|set| !set.contains(row)) {
+            return None;
+        }
+        *at = leap(&self.rows, *at, row);
+        (self.rows.get(*at) == Some(&row)).then(|| self.counts[*at])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (u32, u32)> {

@@ -89,9 +89,8 @@ impl<'a, 's> Stored<'a, 's> {
             // Walk the shorter of the two, and leap through the other.
             if let Some(holders) = holders.filter(|holders| holders.rows.len() > 4 * rows.len()) {
                 for (place, &row) in rows.iter().enumerate() {
-                    at = leap(&holders.rows, at, row);
-                    if holders.rows.get(at) == Some(&row) {
-                        add(place, holders.counts[at]);
+                    if let Some(count) = holders.count_in(row, &mut at) {
+                        add(place, count);
                     }
                 }
                 continue;
