@@ -75,6 +75,8 @@ impl Route<'_> {
     /// The rows that `statement` gives when warm, and the round trips to the worker that it takes.
     pub fn trial(&self, statement: &str) -> (Vec<String>, i64) {
         let mut sql = self.connect();
+        // The first run loads the extension, so its hooks first see the second.
+        sql.run(statement);
         sql.run(statement);
         counting_trips(&mut sql, |sql| sql.rows(statement))
     }
