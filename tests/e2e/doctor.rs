@@ -90,7 +90,8 @@ fn versions_that_differ() {
     let older_worker = Recorder::lying(&database, |tag, body| {
         let field = [&[0, 0, 0, 5], env!("CARGO_PKG_VERSION").as_bytes()].concat();
         let places: Vec<_> = (0..body.len()).filter(|&at| body[at..].starts_with(&field)).collect();
-        if let (b'D', &[_, _, worker]) = (*tag, &places[..]) {
+        // The extension's own check has two versions in its row too, after its schema.
+        if let (b'D', &[2, worker]) = (*tag, &places[..]) {
             body[worker + 4..][..5].copy_from_slice(b"0.0.1");
         }
     });
@@ -99,7 +100,7 @@ fn versions_that_differ() {
 
     database.connect().run("UPDATE pg_extension SET extversion = '0.0.1' WHERE extname = 'bsse'");
     let report = Report::of(&database);
-    assert!(report.has("versions", "problem", "extension is 0.0.1").contains("UPDATE"));
+    assert!(report.has("extension", "problem", "is 0.0.1").contains("UPDATE"));
 }
 
 #[test]

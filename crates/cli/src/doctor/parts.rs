@@ -7,16 +7,19 @@ use super::{Finding, Patient};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(super) fn extension(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
-    let [schema, is_available] = patient.ask_one(
-        "SELECT (SELECT extnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_extension
-                 WHERE extname = 'bsse'),
-                EXISTS (SELECT FROM pg_catalog.pg_available_extensions WHERE name = 'bsse')",
+    let [schema, created, files] = patient.ask_one(
+        "SELECT extnamespace::regnamespace, extversion, default_version
+         FROM (VALUES ('bsse'::name)) bsse (name) LEFT JOIN pg_available_extensions USING (name)
+         LEFT JOIN pg_extension ON extname = name",
     )?;
-    let finding = if is_available != "t" {
+    let finding = if files.is_empty() {
         let fix = "Run make install on the server's host, with PG_CONFIG naming its pg_config.";
         Finding::problem("the server does not have the extension's files", fix)
     } else if schema.is_empty() {
         Finding::problem("this database lacks it", "As a superuser, run CREATE EXTENSION bsse.")
+    } else if created != files {
+        let detail = format!("this database's is {created}, but the installed files are {files}");
+        Finding::problem(detail, "Run ALTER EXTENSION bsse UPDATE.")
     } else {
         // The other checks look at ciphertext.
         patient.ask::<0>("SET bsse.session = ''")?;
@@ -39,8 +42,8 @@ pub(super) fn worker(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
 }
 
 pub(super) fn versions(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
-    let [created, files, worker, server] = patient.ask_one(&format!(
-        "SELECT installed_version, default_version, worker_version, current_setting('server_version')
+    let [files, worker, server] = patient.ask_one(&format!(
+        "SELECT default_version, worker_version, current_setting('server_version')
          FROM pg_available_extensions, {}.bsse_status() WHERE name = 'bsse'",
         patient.home
     ))?;
@@ -49,8 +52,6 @@ pub(super) fn versions(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
             .then(|| format!("{part} is {version}, but the extension's files are {files}"))
     };
     let findings = [
-        against("this database's extension", &created)
-            .map(|detail| Finding::problem(detail, "Run ALTER EXTENSION bsse UPDATE.")),
         against("the worker", &worker)
             .map(|detail| Finding::problem(detail, "Install that bsse-worker, and restart it.")),
         against("this command", VERSION)
