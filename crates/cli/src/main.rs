@@ -89,7 +89,7 @@ fn main() -> ExitCode {
     let message = printable(&format!("{error:#}"));
     match error.downcast_ref::<bsse_client::Error>() {
         Some(failure) => {
-            eprintln!("bsse: {message} (SQLSTATE {:?})", failure.code);
+            eprintln!("bsse: {message} (SQLSTATE {})", failure.code);
             failure.hint.iter().for_each(|hint| eprintln!("hint: {}", printable(hint)));
         }
         None => eprintln!("bsse: {message}"),

@@ -73,12 +73,14 @@ impl Shape {
     }
 
     /// Its three bytes, as keys and filters hold them.
+    #[doc(hidden)]
     pub fn encode(self) -> [u8; 3] {
         let [high, low] = self.bits.to_be_bytes();
         [high, low, self.hashes]
     }
 
     /// Undoes [`Shape::encode`].
+    #[doc(hidden)]
     pub fn decode([high, low, hashes]: [u8; 3]) -> Result<Self, Error> {
         Self::new(u16::from_be_bytes([high, low]).into(), hashes.into())
     }

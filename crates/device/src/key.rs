@@ -30,6 +30,7 @@ impl DeviceKey {
     pub const TEXT_LEN: usize = PREFIX.len() + (LEN * 4).div_ceil(3);
 
     /// Puts a key together. That is the worker's job; a device parses the text form.
+    #[doc(hidden)]
     pub fn new(
         keyring: [u8; 16],
         id: KeyId,

@@ -25,6 +25,7 @@ pub use word::{Trapdoor, Word, words};
 
 /// Why something could not be made or read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Error {
     /// The text is not a device key, or has a typing error.
     Key,

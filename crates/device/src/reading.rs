@@ -19,6 +19,7 @@ const PADDING_MARK: u8 = 0x80;
 
 /// What a device can report. The variant must be that of the column's type.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Reading<'a> {
     /// For `bsse_text`.
     Text(&'a str),

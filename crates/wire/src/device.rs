@@ -72,10 +72,10 @@ pub struct KeyTrapdoor {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let code = match error {
-            Error::Key | Error::Filter | Error::Nul => Code::INVALID_TEXT_REPRESENTATION,
             Error::Shape => Code::INVALID_PARAMETER_VALUE,
             Error::FilterLength { .. } => Code::LENGTH_MISMATCH,
             Error::TooManyWords { .. } | Error::Buffer { .. } => Code::PROGRAM_LIMIT_EXCEEDED,
+            _ => Code::INVALID_TEXT_REPRESENTATION,
         };
         Self::new(code, error.to_string())
     }
