@@ -81,7 +81,7 @@ fn all_tables(Login { sql, session }: &mut Login) -> Result<Vec<String>, Error> 
     Ok(tables.into_iter().collect())
 }
 
-fn passed(Report { table, verdict }: &Report) -> (Value, String) {
+fn passed(Report { table, verdict, .. }: &Report) -> (Value, String) {
     let checkpoint = verdict.checkpoint.map(|checkpoint| checkpoint.to_string());
     let mut object = json!({"table": table, "ok": true, "checkpoint": checkpoint});
     for (name, count) in Verdict::COUNTS.into_iter().zip(verdict.counts()) {

@@ -30,6 +30,8 @@ pub struct Report {
     pub table: String,
     /// What was checked.
     pub verdict: Verdict,
+    /// The table's checkpoints in the trust file, which the worker found this state to descend from.
+    ancestors: Vec<Checkpoint>,
 }
 
 impl Session {
@@ -70,6 +72,8 @@ impl Session {
     ) -> Result<Report, Error> {
         let kept = self.kept()?;
         let table = full_name(table, ask(NAME_SQL, &[table])?, &kept)?;
+        let own = kept.iter().filter(|kept| kept.table == table);
+        let ancestors = own.map(|kept| kept.checkpoint).collect();
         let nonce = bsse_crypto::random();
         let challenge = Challenge { nonce, task, table: table.clone(), checkpoint: given, kept };
         let sealed = self.seal_content(Content::Query, Intent::Query, &challenge.encode())?;
@@ -78,7 +82,7 @@ impl Session {
             self.open(ask(CHALLENGE_SQL, &[&table, &verifies, &sealed.text()])?.as_bytes())?;
         match Response::decode(&answer.bytes) {
             Some(response) if answer.kind == Kind::Bytea && response.nonce == nonce => {
-                Ok(Report { verdict: response.verdict.sound(&table)?, table })
+                Ok(Report { verdict: response.verdict.sound(&table)?, table, ancestors })
             }
             _ => Err(Error::corrupt("the server's answer is not the worker's to this request")
                 .hint("Do not trust this server until you know why.")),
@@ -88,7 +92,10 @@ impl Session {
     /// Keeps a report's checkpoint in the trust file.
     pub fn keep(&self, report: &Report) -> Result<(), Error> {
         let Some(next) = report.verdict.checkpoint else { return Ok(()) };
-        self.trust().advance(self.keyring(), Subject::Table(&report.table), next)
+        if report.ancestors == [next] {
+            return Ok(());
+        }
+        self.trust().succeed(self.keyring(), Subject::Table(&report.table), &report.ancestors, next)
     }
 
     /// They are read anew each time, since another process may have advanced or forgotten them.

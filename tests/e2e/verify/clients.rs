@@ -1,7 +1,9 @@
 //! Sealed clients, which keep checkpoints by themselves and take verdicts from the worker alone.
 
 use bsse_client::{Code, Credentials, Error, Secret, Subject, Task, Trust, server_error};
-use bsse_tests::{Database, MEMBER, PASSWORD, Session, database, manual::Page, succeed};
+use bsse_tests::{
+    Database, MEMBER, PASSWORD, Session, database, manual::Page, sealed::Login, succeed,
+};
 use serde_json::Value;
 
 use super::MAIL;
@@ -153,4 +155,24 @@ fn the_server_cannot_talk_the_command_out_of_keeping_its_checkpoint() {
     assert!(passed, "{printed}");
     let report: Value = serde_json::from_str(printed.lines().next().unwrap()).unwrap();
     assert_eq!(report[0]["checkpoint"], kept(&database).unwrap());
+}
+
+#[test]
+fn checkpoints_that_overlap_must_have_one_history() {
+    let database = database();
+    with_sealed_mail(&database);
+    let Login { mut sql, session } = Login::open(&database, "acme");
+    // Each is made before the other is kept. The server takes the first back.
+    let reports = [("ROLLBACK", 0), ("COMMIT", 2)].map(|(end, merges)| {
+        sql.run("BEGIN");
+        (0..merges).for_each(|_| sql.run("SELECT bsse_merge('mail')"));
+        session.checkpoint(&mut *sql, "mail").unwrap();
+        let report = session.verify(&mut *sql, "mail", None).unwrap();
+        sql.run(end);
+        report
+    });
+    session.keep(&reports[1]).unwrap();
+    session.verify(&mut *sql, "mail", None).unwrap();
+    session.keep(&reports[0]).unwrap();
+    assert_eq!(session.verify(&mut *sql, "mail", None).unwrap_err().code, Code::DATA_CORRUPTED);
 }

@@ -39,32 +39,13 @@ impl Trust {
         self.parse_all(shelf.get(name))
     }
 
-    /// The tables that have a checkpoint, each with it.
+    /// Every checkpoint of a table, each with the table's name.
     pub fn table_checkpoints(&self, keyring: &str) -> Result<Vec<(String, Checkpoint)>, Error> {
-        let tables = self.kept(keyring)?.tables.into_iter();
-        tables.map(|(table, text)| Ok((table, self.parse(&text)?))).collect()
-    }
-
-    /// Keeps `next`, unless another process has got further meanwhile.
-    ///
-    /// The worker must have found that `next` descends from the checkpoint that was kept before, and
-    /// its transaction must have committed: a state that is rolled back has no descendants.
-    pub fn advance(&self, keyring: &str, subject: Subject, next: Checkpoint) -> Result<(), Error> {
-        if self.checkpoint(keyring, subject)? == Some(next) {
-            return Ok(());
+        let mut all = Vec::new();
+        for (table, texts) in self.kept(keyring)?.tables {
+            all.extend(self.parse_all(Some(&texts))?.into_iter().map(|one| (table.clone(), one)));
         }
-        self.update(|pins| {
-            let (shelf, name) = pins.checkpoints.entry(keyring.into()).or_default().shelf(subject);
-            match shelf.get(name).map(|text| self.parse(text)).transpose()? {
-                Some(kept) if contradict(kept, next) => {
-                    let message = format!("the server has shown two histories of {name}");
-                    return Err(Checkpoint::refusal(message, name));
-                }
-                Some(kept) if kept.number > next.number => {}
-                _ => drop(shelf.insert(name.into(), next.to_string())),
-            }
-            Ok(())
-        })?
+        Ok(all)
     }
 
     /// Keeps `next`, which has committed, in place of the `ancestors` that the worker found it to have.
@@ -146,11 +127,6 @@ pub(crate) fn may_mean(name: &str, table: &str) -> bool {
     bare(table).ends_with(&bare(name))
 }
 
-/// Whether no one history can hold both.
-fn contradict(a: Checkpoint, b: Checkpoint) -> bool {
-    a.subject != b.subject || a.number == b.number && a.leaf != b.leaf
-}
-
 #[cfg(test)]
 mod tests {
     use std::thread;
@@ -163,26 +139,22 @@ mod tests {
     }
 
     #[test]
-    fn the_newest_is_kept_until_it_is_forgotten() {
+    fn each_is_kept_until_it_is_succeeded_or_forgotten() {
         let folder = tempfile::tempdir().unwrap();
         let trust = Trust::open(folder.path().join("trust.toml"), "db");
         trust.set_anchor(Anchor::Pinned("02".repeat(33).parse().unwrap())).unwrap();
         let mail = Table("public.mail");
         thread::scope(|scope| {
-            for number in (1..=8).rev() {
+            for number in 1..=8 {
                 let trust = &trust;
-                scope.spawn(move || trust.advance("acme", mail, state(number)).unwrap());
+                scope.spawn(move || trust.succeed("acme", mail, &[], state(number)).unwrap());
             }
         });
-        assert_eq!(trust.checkpoint("acme", mail), Ok(Some(state(8))));
+        assert_eq!(trust.table_checkpoints("acme").unwrap().len(), 8);
         assert_eq!(trust.checkpoint("other", mail), Ok(None));
         assert_eq!(trust.checkpoint("acme", Vault("public.mail")), Ok(None));
-        let fork = Checkpoint { leaf: [0; 32], ..state(8) };
-        for other in [fork, Checkpoint { subject: [2; 16], ..state(9) }] {
-            assert!(Checkpoint::is_refusal(&trust.advance("acme", mail, other).unwrap_err()));
-        }
 
-        trust.advance("acme", Table("public.email"), state(1)).unwrap();
+        trust.succeed("acme", Table("public.email"), &[], state(1)).unwrap();
         let notes = Vault("notes");
         for (ancestors, next, kept) in [
             (&[][..], 1, &[1][..]),
