@@ -29,7 +29,7 @@ BEGIN
         END LOOP;
         -- The worker asks for at most 4096 blocks at once, so one FETCH brings all.
         EXECUTE format($sql$
-            CREATE FOREIGN TABLE bsse.shard_%s (index_id uuid, segment uuid, label bytea, value bytea) SERVER %I
+            CREATE FOREIGN TABLE bsse.shard_%s (layout uuid, segment uuid, label bytea, value bytea) SERVER %I
             OPTIONS (schema_name 'public', table_name 'bsse_blocks', fetch_size '4097', batch_size '512',
                      async_capable 'true', use_remote_estimate 'false')
         $sql$, number, server);
@@ -65,24 +65,23 @@ END $$;
 CREATE FUNCTION bsse.gather_from_shards(i bsse.search_indexes) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     storage constant text := format('bsse.search_%s_blocks', i.number);
-    layout integer[];
     s bsse.shard_segments;
     shard integer;
     total bigint;
 BEGIN
     PERFORM bsse.retire_segments(i);
-    DELETE FROM bsse.shard_layouts WHERE index_id = i.id RETURNING shards INTO layout;
+    DELETE FROM bsse.shard_layouts WHERE index_id = i.id;
     FOR s IN
         UPDATE bsse.shard_segments SET retired_at = clock_timestamp() WHERE index_id = i.id AND retired_at IS NULL
         RETURNING *
     LOOP
         -- A merge from an older snapshot would leave the copies behind. This makes that 40001.
         EXECUTE format('UPDATE %s SET segment = $2 WHERE keyring = $1 AND segment = $2', storage) USING s.keyring, s.segment;
-        FOREACH shard IN ARRAY layout LOOP
+        FOREACH shard IN ARRAY s.shards LOOP
             EXECUTE format($sql$
                 INSERT INTO %s SELECT $1, segment, label, value FROM bsse.shard_%s
-                WHERE index_id = %L AND segment = %L ON CONFLICT DO NOTHING
-            $sql$, storage, shard, i.id, s.segment) USING s.keyring;
+                WHERE layout = %L AND segment = %L ON CONFLICT DO NOTHING
+            $sql$, storage, shard, s.layout, s.segment) USING s.keyring;
         END LOOP;
         EXECUTE format('SELECT count(*) FROM %s WHERE keyring = $1 AND segment = $2', storage)
             INTO total USING s.keyring, s.segment;
@@ -97,19 +96,23 @@ CREATE FUNCTION bsse_shard(source regclass, servers text[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     i constant bsse.search_indexes := bsse.lock_for_sharding(source);
-    layout integer[];
+    here constant text := bsse.shard_home();
+    numbers integer[];
     due record;
 BEGIN
     IF coalesce(cardinality(servers), 0) = 0 OR cardinality(servers) <> (SELECT count(DISTINCT name) FROM unnest(servers) name) THEN
         RAISE 'servers must name at least one server, and each once' USING ERRCODE = 'invalid_parameter_value';
     END IF;
-    layout := ARRAY(SELECT bsse.shard_on(name) FROM unnest(servers) name ORDER BY 1);
-    IF EXISTS (SELECT FROM bsse.shard_layouts WHERE index_id = i.id AND shards <> layout) THEN
+    numbers := ARRAY(SELECT bsse.shard_on(name) FROM unnest(servers) name ORDER BY 1);
+    IF EXISTS (SELECT FROM bsse.shard_layouts WHERE index_id = i.id AND (shards, home) <> (numbers, here)) THEN
         PERFORM bsse.gather_from_shards(i);
     END IF;
-    INSERT INTO bsse.shard_layouts VALUES (i.id, layout, bsse.shard_home())
-    ON CONFLICT (index_id) DO UPDATE SET home = excluded.home;
-    UPDATE bsse.shard_segments SET home = bsse.shard_home() WHERE index_id = i.id AND retired_at IS NULL;
+    -- No copy of the database comes to the same id. A repeated call does, and so finds what a crash left.
+    INSERT INTO bsse.shard_layouts
+    SELECT i.id, left(encode(sha256(convert_to(concat(i.id, here, array_agg(oid ORDER BY oid)), 'UTF8')), 'hex'), 32)::uuid,
+           numbers, here
+    FROM pg_foreign_server WHERE srvname = ANY (servers)
+    ON CONFLICT (index_id) DO NOTHING;
     -- This also shows that each shard can be reached, and has its table.
     PERFORM bsse.retire_orphans(i.id);
     FOR due IN EXECUTE format('SELECT keyring, segment FROM bsse.search_%s_blocks GROUP BY 1, 2 HAVING count(*) > 1', i.number) LOOP
@@ -120,17 +123,43 @@ END $$;
 CREATE FUNCTION bsse_unshard(source regclass) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM bsse.gather_from_shards(bsse.lock_for_sharding(source));
+    PERFORM bsse.gather_from_shards(bsse.lock_for_sharding(source)), bsse.tend_shards();
 END $$;
+
+-- The caller's word that the index's former home is gone for good.
+CREATE FUNCTION bsse_adopt_shards(source regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    i constant bsse.search_indexes := bsse.lock_for_sharding(source);
+    former constant text := (SELECT home FROM bsse.shard_layouts WHERE index_id = i.id);
+BEGIN
+    IF former IS NULL THEN
+        RAISE 'the search index of table % is not on shards', source USING ERRCODE = 'undefined_object',
+            HINT = 'The view bsse_shards lists those that are.';
+    END IF;
+    UPDATE bsse.shard_layouts SET home = bsse.shard_home(), checked_at = '-infinity' WHERE index_id = i.id;
+    -- That includes what dropped indexes have left.
+    UPDATE bsse.shard_segments SET home = bsse.shard_home()
+    WHERE home = former AND (index_id = i.id OR index_id NOT IN (SELECT id FROM bsse.search_indexes));
+    PERFORM bsse.tend_shards();
+END $$;
+
+CREATE FUNCTION bsse.tend_shards() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'request_tending_wrapper';
+
+CREATE FUNCTION bsse_tend_shards() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'request_tending_wrapper';
 
 CREATE VIEW bsse_shards AS
 SELECT source,
        ARRAY(SELECT srvname::text FROM unnest(l.shards) shard
              LEFT JOIN pg_foreign_table ON ftrelid = to_regclass('bsse.shard_' || shard)
              LEFT JOIN pg_foreign_server f ON f.oid = ftserver ORDER BY 1) AS servers,
-       (SELECT count(*) FROM bsse.shard_segments WHERE index_id = id AND retired_at IS NULL) AS segments,
-       (SELECT count(*) FROM bsse.shard_segments WHERE index_id = id AND retired_at IS NOT NULL) AS retired
-FROM bsse.search_indexes JOIN bsse.shard_layouts l ON index_id = id;
+       l.id AS layout, l.home IS NOT DISTINCT FROM bsse.shard_home() AS is_home, segments, retired
+FROM bsse.search_indexes i JOIN bsse.shard_layouts l ON index_id = i.id,
+LATERAL (SELECT count(*) FILTER (WHERE retired_at IS NULL) AS segments, count(retired_at) AS retired
+         FROM bsse.shard_segments s WHERE (s.index_id, s.home) = (i.id, l.home)) counts;
 
-REVOKE ALL ON FUNCTION bsse.shard_on, bsse.lock_for_sharding, bsse.gather_from_shards, bsse_shard, bsse_unshard FROM PUBLIC;
+REVOKE ALL ON FUNCTION bsse.shard_on, bsse.lock_for_sharding, bsse.gather_from_shards, bsse.tend_shards,
+    bsse_shard, bsse_unshard, bsse_adopt_shards, bsse_tend_shards FROM PUBLIC;
 

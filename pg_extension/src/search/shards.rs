@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use pgrx::pg_extern;
+
 use crate::pg::{background, spi, transaction::Snapshot};
 
 /// The background task that [`tend`] does.
@@ -30,6 +32,7 @@ pub fn read(number: i32, snapshot: &Snapshot, labels: &[&[u8]]) -> Vec<(Vec<u8>,
 }
 
 /// Has the shards tended once this transaction has ended, if the database has any.
+#[pg_extern]
 pub fn request_tending() {
     let sql = "SELECT FROM bsse.shard_layouts UNION ALL SELECT FROM bsse.shard_segments LIMIT 1";
     if !spi::select(&Snapshot::latest(), sql, &[], |_| ()).is_empty() {

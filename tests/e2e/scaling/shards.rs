@@ -8,6 +8,7 @@ use super::{answers, assert_agrees, churn, fill};
 
 const ROWS: u32 = 1500;
 const SHARD: &str = "SELECT bsse_shard('note', '{shard1,shard2}')";
+const TEND: &str = "SELECT bsse_tend_shards()";
 const MERGE: &str = "SELECT bsse_merge('note')";
 /// Reads every block, past the worker's cache.
 const VERIFY: &str = "SELECT blocks FROM bsse_verify('note')";
@@ -35,6 +36,7 @@ fn shards_give_the_answers_of_one_node_and_keep_no_more_than_is_needed() {
     after_a_crash_between_the_commits(farm.site());
     when_parts_go(farm.site());
     in_a_restored_copy(farm.site());
+    in_a_promoted_copy(farm.site());
     with_a_shard_stopped_or_emptied(farm.site());
 }
 
@@ -80,6 +82,9 @@ fn during_merges(mut site: Site) {
     let blocks = site.sql.number(VERIFY);
     site.sql.run("SELECT bsse_shard('note', '{shard2}')");
     assert_eq!((site.sql.number(LOCAL), site.sql.number(VERIFY)), (1, blocks));
+    site.settle();
+    assert_eq!(site.stored()[0], 0);
+    let blocks = site.sql.number(VERIFY);
     page.run(&site.database, "unshard");
     assert_eq!(site.sql.number(LOCAL), blocks);
     site.wait_until_empty(MERGE);
@@ -176,7 +181,7 @@ fn when_parts_go(mut site: Site) {
     site.sql.run("INSERT INTO note TABLE saved");
     site.settle();
     site.sql.run("SELECT bsse_drop_search_index('note')");
-    site.wait_until_empty("SELECT bsse_merge('spare')");
+    site.wait_until_empty(TEND);
 
     site.sql.run("SELECT bsse_create_search_index('note', '{body}')");
     site.sql.run(SHARD);
@@ -196,16 +201,43 @@ fn in_a_restored_copy(mut site: Site) {
     sql.login("acme");
     assert_eq!((answers(&mut sql), sql.number(VERIFY)), (expected, blocks));
 
-    eventually("the copy has let go of the segment", || {
-        sql.run(MERGE);
-        sql.number("SELECT count(*) FROM bsse.shard_segments") == 0
-    });
-    assert_eq!((site.stored(), site.sql.number(VERIFY)), (stored, blocks));
-
-    // The copy takes the original's place.
+    // It spreads its index over the same servers, and then takes it away again.
     sql.run(SHARD);
-    (site.database, site.sql) = (copy, sql);
-    site.settle();
+    assert_eq!(site.stored(), stored.map(|blocks| 2 * blocks));
+    sql.run("SELECT bsse_unshard('note')");
+    eventually("the copy's blocks are gone", || {
+        sql.run(TEND);
+        site.stored() == stored
+    });
+    assert_eq!((site.sql.number(VERIFY), sql.number(VERIFY)), (blocks, blocks));
+}
+
+/// As after a recovery to a point in time, the original has gone on, and retired what the copy needs.
+fn in_a_promoted_copy(mut site: Site) {
+    let name = site.database.name().to_owned();
+    site.sql.run(&format!("ALTER DATABASE {name} SET bsse.shard_retention = '1h'; {SHARD}"));
+    let (expected, blocks) = (answers(&mut site.sql), site.sql.number(VERIFY));
+    let promoted = Options::default().standby_of(site.database.cluster()).start();
+    promoted.promote();
+    churn(&mut site.sql, 0);
+    eventually("the original's new segment has moved", || {
+        site.sql.run(MERGE);
+        site.sql.number(LOCAL) == 1
+    });
+
+    let copy = Database::new(&promoted, &name);
+    let mut sql = copy.connect();
+    sql.login("acme");
+    assert_eq!((answers(&mut sql), sql.number(VERIFY)), (expected, blocks));
+    sql.run(&format!("ALTER DATABASE {name} RESET bsse.shard_retention"));
+    sql.run(MERGE);
+    assert_eq!(sql.value("SELECT is_home FROM bsse_shards"), "f");
+    assert_eq!(sql.number("LOCK bsse.shard_layouts; SELECT count(*) FROM bsse.shard_chores()"), 0);
+
+    let mut admin = Database::new(site.database.cluster(), "postgres").connect();
+    admin.run(&format!("DROP DATABASE {name} WITH (FORCE)"));
+    Page::open("scaling.md").run(&copy, "adopt");
+    Site { database: copy, shards: site.shards, sql }.settle();
 }
 
 impl Farm {
