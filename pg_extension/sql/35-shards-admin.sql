@@ -148,7 +148,7 @@ CREATE FUNCTION bsse.tend_shards() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'request_tending_wrapper';
 
 CREATE FUNCTION bsse_tend_shards() RETURNS void
-LANGUAGE c AS 'MODULE_PATHNAME', 'request_tending_wrapper';
+LANGUAGE c SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS 'MODULE_PATHNAME', 'request_tending_wrapper';
 
 CREATE VIEW bsse_shards AS
 SELECT source,
