@@ -1,7 +1,7 @@
 # `make help` lists the targets.
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
-.PHONY: manifest-test gramine-test firmware-test tools-debug tools-release demo
+.PHONY: faults manifest-test gramine-test firmware-test tools-debug tools-release demo
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .PHONY: package package-test freeze versions-test pg-upgrade-test
 .PHONY: bench-bisen bench-engine bench-scale
@@ -115,6 +115,9 @@ isolation: build ## Run tests/isolation/specs/*.spec (T=name)
 
 e2e: build ## Run the end-to-end tests in tests/e2e (T=filter)
 	scripts/staged debug $(CARGO) test --workspace --test e2e -- $(T)
+
+faults: build ## Kill and starve a cluster under load, and check its data (FAULTS=200, SEED)
+	FAULTS=$${FAULTS:-200} SEED=$${SEED:-$$(date +%s)} scripts/staged debug $(CARGO) test --workspace --test e2e -- faults:: --nocapture
 
 # It links only if bsse-device needs neither std nor an allocator.
 firmware-test:

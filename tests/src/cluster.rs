@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{Database, eventually, repository, succeed};
+use crate::{Database, eventually, process, repository, succeed};
 
 /// How to start a [`Cluster`]. The default is the sandbox as users get it.
 #[derive(Clone, Default)]
@@ -88,7 +88,7 @@ impl Options {
             .tempdir_in(tmp.unwrap_or_else(env::temp_dir))?
             .keep();
         let mut cluster = Cluster {
-            janitor: janitor(&dir)?,
+            janitor: janitor(&dir, r#"rm -rf "$(realpath "$2/server")" "$2""#, &dir)?,
             dir,
             bindir: PathBuf::new(),
             databases: AtomicUsize::new(0),
@@ -201,8 +201,13 @@ impl Cluster {
 
     /// Stops the server without a checkpoint, so that [`up`](Self::up) has to replay the WAL.
     pub fn crash_server(&self) {
-        let lock_file = self.read("server/data/postmaster.pid");
-        end(lock_file.lines().next().unwrap_or_default(), "QUIT");
+        process::end(&self.postmaster().expect("the server runs"), "QUIT");
+    }
+
+    /// The process id of the postmaster, if it runs.
+    pub fn postmaster(&self) -> Option<String> {
+        let lock_file = fs::read_to_string(self.data_dir().join("postmaster.pid")).ok()?;
+        lock_file.lines().next().filter(|pid| !process::has_ended(pid)).map(Into::into)
     }
 
     /// Waits until this standby shows all that `primary` has committed.
@@ -221,7 +226,12 @@ impl Cluster {
 
     /// Kills the worker. [`up`](Self::up) starts another.
     pub fn stop_worker(&self) {
-        end(&self.variable("BSSE_WORKER_PID"), "KILL");
+        process::end(&self.variable("BSSE_WORKER_PID"), "KILL");
+    }
+
+    /// Kills the proxy. [`up`](Self::up) starts another.
+    pub fn stop_proxy(&self) {
+        process::end(self.read("proxy.pid").trim_end(), "KILL");
     }
 
     /// Replaces the worker, which ends every login and empties its caches.
@@ -232,16 +242,12 @@ impl Cluster {
 
     /// Freezes the worker: its connections stay open, but nothing answers.
     pub fn pause_worker(&self) {
-        let pid = self.variable("BSSE_WORKER_PID");
-        signal(&pid, "STOP");
-        eventually("the worker has paused", || {
-            thread_states(&pid).iter().all(|&state| state == 'T')
-        });
+        process::pause(&self.variable("BSSE_WORKER_PID"));
     }
 
     /// Undoes [`pause_worker`](Self::pause_worker).
     pub fn resume_worker(&self) {
-        signal(&self.variable("BSSE_WORKER_PID"), "CONT");
+        assert!(process::signal(&self.variable("BSSE_WORKER_PID"), "CONT"));
     }
 
     fn sandbox(&self, action: &str, settings: &[String]) -> Result<()> {
@@ -278,14 +284,14 @@ impl Drop for Cluster {
     }
 }
 
-/// Starts a process that removes the sandbox when its input closes. Unlike a destructor, that
-/// also happens for a cluster in a static, and after Ctrl-C.
-fn janitor(dir: &Path) -> Result<Child> {
+/// Starts a process that waits for its input to close, stops the sandbox in `dir`, and runs `tidy`
+/// with `litter` as `$2`. Unlike a destructor, that also happens for a static, and after Ctrl-C.
+pub(crate) fn janitor(dir: &Path, tidy: &str, litter: &Path) -> Result<Child> {
     staged("sh")
         .arg("-c")
-        .arg(r#"read -r _; "$0" down "$1"; rm -rf "$(realpath "$1/server")" "$1""#)
+        .arg(format!(r#"read -r _; "$0" down "$1"; {tidy}"#))
         .arg(repository().join("scripts/sandbox"))
-        .arg(dir)
+        .args([dir, litter])
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .stderr(Stdio::null())
@@ -315,24 +321,4 @@ fn bindir() -> PathBuf {
     let script = r#"source scripts/common.sh; "$(find_pg_config)" --bindir"#;
     let printed = succeed(staged("bash").current_dir(repository()).args(["-c", script]));
     printed.trim_end().into()
-}
-
-fn signal(pid: &str, name: &str) {
-    succeed(Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, pid]));
-}
-
-fn end(pid: &str, signal_name: &str) {
-    signal(pid, signal_name);
-    eventually("the process has ended", || thread_states(pid).iter().all(|&state| state == 'Z'));
-}
-
-/// The scheduler's letter for each thread of a process; none if it is gone.
-fn thread_states(pid: &str) -> Vec<char> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task"));
-    (threads.into_iter().flatten().flatten())
-        .filter_map(|thread| {
-            let stat = fs::read_to_string(thread.path().join("stat")).ok()?;
-            stat.rsplit_once(") ")?.1.chars().next()
-        })
-        .collect()
 }

@@ -15,9 +15,11 @@
 mod cluster;
 pub mod data;
 mod database;
+pub mod disk;
 pub mod literals;
 pub mod manual;
 pub mod pooler;
+pub mod process;
 pub mod proxy;
 pub mod scan;
 pub mod sealed;
