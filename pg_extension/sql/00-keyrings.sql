@@ -26,6 +26,15 @@ CREATE TABLE bsse.keyrings (
 );
 SELECT pg_extension_config_dump('bsse.keyrings', '');
 
+-- A row of ours that names a table which a dump leaves out would fail the restore of all the others.
+-- pg_dump does not say which tables it takes, but it locks them first; in a parallel dump, another of
+-- its connections does.
+CREATE FUNCTION bsse.dumped_tables() RETURNS regclass[] LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT relation::regclass FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'relation' AND database = datid AND (datid, usesysid, application_name) = (
+        SELECT datid, usesysid, application_name FROM pg_stat_activity WHERE pid = pg_backend_pid()));
+
 CREATE FUNCTION bsse.announce_keyrings() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'announce_keyrings_wrapper';
 
@@ -55,9 +64,10 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER announce AFTER UPDATE OR DELETE ON bsse.keyrings EXECUTE FUNCTION bsse.announce_keyrings();
+-- A subscription fires only row triggers.
+CREATE TRIGGER announce AFTER UPDATE OR DELETE ON bsse.keyrings FOR EACH ROW EXECUTE FUNCTION bsse.announce_keyrings();
 CREATE TRIGGER drop_index_parts AFTER DELETE ON bsse.keyrings FOR EACH ROW EXECUTE FUNCTION bsse.drop_index_parts();
-ALTER TABLE bsse.keyrings ENABLE ALWAYS TRIGGER announce;
+ALTER TABLE bsse.keyrings ENABLE ALWAYS TRIGGER announce, ENABLE ALWAYS TRIGGER drop_index_parts;
 
 CREATE FUNCTION bsse_create_keyring(keyring text, member text, password text) RETURNS text
 LANGUAGE c AS 'MODULE_PATHNAME', 'create_keyring_wrapper';

@@ -100,8 +100,7 @@ CREATE TABLE bsse.column_parts (
     unbuilt boolean NOT NULL,
     PRIMARY KEY (source, stem, keyring)
 );
-SELECT pg_extension_config_dump('bsse.column_parts',
-    $$WHERE source IN (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$$);
+SELECT pg_extension_config_dump('bsse.column_parts', 'WHERE ARRAY[source] <@ (SELECT bsse.dumped_tables())');
 
 -- Partitions are listed too. `reveal` is that of the session's keyring.
 CREATE VIEW bsse.protected_columns AS

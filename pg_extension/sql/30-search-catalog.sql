@@ -25,7 +25,30 @@ CREATE TABLE bsse.search_indexes (
     -- Why the index no longer follows its table.
     stale text
 );
-SELECT pg_extension_config_dump('bsse.search_indexes', '');
+
+-- What a dump takes in that table's place. Whether it has all partitions shows only in the restore, so
+-- it counts them and names none.
+CREATE FUNCTION bsse.dumped_search_indexes() RETURNS SETOF bsse.search_indexes LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT jsonb_populate_record(i, jsonb_build_object(
+               'relations', source || array_fill(0::regclass, ARRAY[cardinality(relations) - 1])))
+    FROM bsse.search_indexes i
+    WHERE ARRAY[source, to_regclass(format('bsse.search_%s_parts', number))] <@ (SELECT bsse.dumped_tables());
+END;
+
+CREATE FUNCTION bsse.find_partitions() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF cardinality(bsse.table_tree(NEW.source)) <> cardinality(NEW.relations) THEN
+        NEW.stale := 'it was restored with other partitions than it had';
+    END IF;
+    NEW.relations := bsse.table_tree(NEW.source);
+    RETURN NEW;
+END $$;
+CREATE TRIGGER find_partitions BEFORE INSERT ON bsse.search_indexes
+    FOR EACH ROW WHEN (0 = ANY (NEW.relations)) EXECUTE FUNCTION bsse.find_partitions();
+ALTER TABLE bsse.search_indexes ENABLE ALWAYS TRIGGER find_partitions;
+
+SELECT pg_extension_config_dump('bsse.search_indexes', 'WHERE false UNION ALL SELECT * FROM bsse.dumped_search_indexes()');
 SELECT pg_extension_config_dump('bsse.search_indexes_number_seq', '');
 
 CREATE FUNCTION bsse.follow_writes() RETURNS trigger
@@ -41,10 +64,19 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'require_current_catalog_wrapper';
 CREATE FUNCTION bsse.note_replicated_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    -- It may have waited for a rebuild, and an older snapshot would still show the index as stale.
+    PERFORM bsse.require_current_catalog(ARRAY[TG_RELID]);
     UPDATE bsse.search_indexes SET stale = 'logical replication wrote to the table'
     WHERE TG_RELID = ANY (relations) AND stale IS NULL AND bsse.in_logical_replication();
     RETURN NULL;
 END $$;
+
+-- A subscriber's indexes are its own, even under a publication FOR ALL TABLES. The publisher's would
+-- be taken for ready while their tables were still being copied.
+CREATE FUNCTION bsse.skip_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER stay_local BEFORE INSERT OR UPDATE OR DELETE ON bsse.search_indexes
+    FOR EACH ROW WHEN (bsse.in_logical_replication() AND pg_trigger_depth() = 0) EXECUTE FUNCTION bsse.skip_row();
+ALTER TABLE bsse.search_indexes ENABLE REPLICA TRIGGER stay_local;
 
 CREATE VIEW bsse.search_triggers AS
 SELECT tgrelid::regclass AS relation, tgname AS name, tgenabled AS enabled, tgattr::int2[] AS columns,

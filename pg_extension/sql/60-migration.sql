@@ -14,7 +14,7 @@ CREATE TABLE bsse.migrations (
     -- The keyring, the columns, their blind indexes' ids, and the table's bsse.migration_shape.
     plan jsonb NOT NULL
 );
-SELECT pg_extension_config_dump('bsse.migrations', 'WHERE source IN (SELECT oid FROM pg_catalog.pg_class)');
+SELECT pg_extension_config_dump('bsse.migrations', 'WHERE ARRAY[source] <@ (SELECT bsse.dumped_tables())');
 SELECT pg_extension_config_dump('bsse.migrations_number_seq', '');
 
 -- What proxies watch: the tables whose switch is near. It never reads after a switch as it did before.

@@ -119,7 +119,7 @@ pub fn describe_worker() -> WorkerInfo {
     }
 }
 
-/// Fires after each statement that changes or deletes records.
+/// Fires after a record is changed or deleted.
 #[pg_extern]
 fn announce_keyrings(call: Call) -> Dynamic {
     let firing = Firing::of(call);

@@ -1,6 +1,7 @@
 //! End-to-end tests, a module for each topic. `make e2e T=filter` runs them.
 
 mod at_rest;
+mod backup;
 mod bad_input;
 mod blind;
 mod columns;
@@ -8,6 +9,7 @@ mod commands;
 mod devices;
 mod doctor;
 mod drift;
+mod faults;
 mod forward_privacy;
 mod harness;
 mod import;
