@@ -225,6 +225,3 @@ EXCEPTION
         RETURN false;
 END $$;
 
-REVOKE ALL ON FUNCTION bsse.read_shards, bsse.lock_shards, bsse.move_to_shards, bsse.retire_segments,
-    bsse.retire_orphans, bsse.sweep_segment, bsse.shard_chores, bsse.do_shard_chore FROM PUBLIC;
-

@@ -159,7 +159,3 @@ SELECT source,
 FROM bsse.search_indexes i JOIN bsse.shard_layouts l ON index_id = i.id,
 LATERAL (SELECT count(*) FILTER (WHERE retired_at IS NULL) AS segments, count(retired_at) AS retired
          FROM bsse.shard_segments s WHERE (s.index_id, s.home) = (i.id, l.home)) counts;
-
-REVOKE ALL ON FUNCTION bsse.shard_on, bsse.lock_for_sharding, bsse.gather_from_shards, bsse.tend_shards,
-    bsse_shard, bsse_unshard, bsse_adopt_shards, bsse_tend_shards FROM PUBLIC;
-
