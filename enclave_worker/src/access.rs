@@ -14,7 +14,7 @@ pub fn for_operation(operation: &Operation) -> Access {
         Operation::Describe | Operation::Members => Reader,
         Operation::Open(_) | Operation::Print(_) | Operation::Tag { .. } => Reader,
         Operation::Compare(..) | Operation::Order(_) | Operation::Hash(_) => Reader,
-        Operation::Fold(_) => Reader,
+        Operation::PrintEach(_) | Operation::AskEach(..) | Operation::Fold(_) => Reader,
         Operation::Epochs | Operation::Renew(_) => Reader,
         Operation::Audit(_) => Reader,
         Operation::Settle { .. } => Writer,

@@ -9,7 +9,7 @@ use bsse_wire::{
 };
 
 use crate::{
-    compare::{Opener, Plain},
+    opener::{Opener, Plain},
     session::Context,
 };
 
@@ -23,10 +23,10 @@ const SEALED_INT4_TERMS: u64 = 1 << 32;
 /// Folds at least one term.
 pub fn fold(context: &Context, fold: &Fold) -> Result<Reply, Failure> {
     let partials = Partials::new(context, fold.aggregate);
-    let (mut state, mut opener) = (None, Opener::new(context));
+    let (mut state, mut opener) = (None, Opener::new(&context.keyring));
     for term in &fold.terms {
         let (plain, is_partial) = match term {
-            Term::Value(value) => (opener.open(value)?, false),
+            Term::Value(value) => (opener.plain(&Value::parse(value)?)?, false),
             Term::Partial(partial) => (partials.open(partial)?, true),
         };
         state = Some(match fold.aggregate {

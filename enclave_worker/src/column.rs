@@ -1,13 +1,15 @@
 //! Protected columns: their entries in a keyring, their keys and their blind tags.
 
-use bsse_crypto::{Prf, Purpose, Zeroizing};
+use bsse_crypto::{Nonces, Prf, Purpose, Zeroizing};
 use bsse_value::Kind;
 use bsse_wire::{
     Bytes, ColumnChange, ColumnEntry, ColumnId, Failure, Reply, Reveal,
     value::{ColumnLabel, Content, Header, Scope, Value},
 };
 
-use crate::{keyring::Keyring, leave, session::Context, worker::Worker};
+use crate::{
+    keyring::Keyring, leave, opener::Opener, print::Printer, session::Context, worker::Worker,
+};
 
 /// Makes the next version of the keyring's record, for the backend to store.
 pub fn change(
@@ -38,22 +40,24 @@ pub fn change(
 /// Seals each value under its column's key, with its tag.
 pub fn reseal(context: &Context, values: &[(ColumnId, Bytes)]) -> Result<Reply, Failure> {
     let keyring = &context.keyring;
+    let (mut opener, mut nonces) = (Opener::new(keyring), Nonces::default());
     let resealed = values.iter().map(|(column, bytes)| {
         let value = Value::parse(bytes)?;
         if !leave::may_seal_for(context, &value.header, *column) {
             // The value stays untagged, and sheds any tag that it has from elsewhere.
             let is_tagged = matches!(value.header.scope, Scope::Column { .. });
-            return is_tagged.then(|| context.hand_over(&value).map(Into::into)).transpose();
+            return is_tagged.then(|| Printer::new(context).hand_over(&value)).transpose();
         }
         // Its label was found right just now, so it has the tag that it would get.
         if matches!(value.header.scope, Scope::Column { id, .. } if id == column.0) {
             return Ok(None);
         }
-        let plain = keyring.open(&value)?;
+        let plain = opener.open(&value)?;
         let tag = tag_of(keyring, *column, value.header.content, &plain)?;
         let scope = Scope::Column { id: column.0, tag: &tag, label: label_of(keyring, *column) };
         let (epoch, key) = keyring.sealing_key(&scope);
-        Ok(Some(Header { epoch, scope, ..value.header }.seal(&key, &plain)?.into()))
+        let header = Header { epoch, scope, ..value.header };
+        Ok(Some(header.seal_with(&key, nonces.draw(), &plain, 0)?.into()))
     });
     resealed.collect::<Result<_, Failure>>().map(Reply::Resealed)
 }

@@ -1,75 +1,92 @@
 //! Compares and hashes values for a backend that does not open them itself.
 
-use bsse_crypto::{Key, Prf, Purpose, Zeroizing, truncate};
-use bsse_value::{Kind, like};
-use bsse_wire::{
-    Failure, Pair, Reply, Test,
-    value::{Content, Header, Value},
+use bsse_crypto::{Prf, Purpose, Zeroizing, truncate};
+use bsse_value::like;
+use bsse_wire::{Bytes, Failure, MAX_BATCH, Pair, Question, Reply, Test, value::Value};
+
+use crate::{
+    leave,
+    opener::{Opener, Plain},
+    session::Context,
 };
 
-use crate::session::Context;
-
-/// An opened value of one of the encrypted types.
-pub struct Plain {
-    pub kind: Kind,
-    pub bytes: Zeroizing<Vec<u8>>,
-}
-
-/// Opens a run of values. Neighbours mostly share a key, and deriving one costs more than using it.
-pub struct Opener<'a> {
-    context: &'a Context,
-    last: Option<(Header<'a>, Key)>,
-}
-
 pub fn test(context: &Context, test: Test, pair: &Pair) -> Result<Reply, Failure> {
-    let (left, right) = (Plain::open(context, &pair.left)?, Plain::open(context, &pair.right)?);
-    Ok(Reply::Holds(match test {
-        Test::Equal => left.compare(&right)?.is_eq(),
-        Test::Less => left.compare(&right)?.is_lt(),
+    holds(test, &open(context, &pair.left)?, &open(context, &pair.right)?).map(Reply::Holds)
+}
+
+pub fn order(context: &Context, pair: &Pair) -> Result<Reply, Failure> {
+    let (left, right) = (open(context, &pair.left)?, open(context, &pair.right)?);
+    Ok(Reply::Order(left.compare(&right)? as i8))
+}
+
+pub fn hash(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
+    hash_of(&hasher(context), &open(context, value)?).map(Reply::Hash)
+}
+
+/// Each value needs the leave that it would need alone. One that fails, for whatever reason, gets no
+/// answer: the backend has read ahead, and its statement may never come to that row.
+pub fn ask_each(
+    context: &Context,
+    question: &Question,
+    values: &[Bytes],
+) -> Result<Reply, Failure> {
+    if values.len() > MAX_BATCH {
+        return Err(Failure::unexpected_message());
+    }
+    let mut opener = Opener::new(&context.keyring);
+    let values = values.iter().map(|value| Value::parse(value));
+    let answers = match *question {
+        Question::Hash => {
+            let hasher = hasher(context);
+            let answers = values.map(|value| {
+                let value = value?;
+                leave::to_hash(context, &value.header)?;
+                hash_of(&hasher, &opener.plain(&value)?)
+            });
+            answers.map(Result::ok).collect()
+        }
+        Question::Compare { test, ref probe, probe_is_left } => {
+            let (probe, mut opened) = (Value::parse(probe), None);
+            let answers = values.map(|value| {
+                let (value, probe) = (value?, probe.clone()?);
+                let [left, right] = sides(&value.header, &probe.header, probe_is_left);
+                leave::to_compare(context, test, left, right)?;
+                let probe = opened.get_or_insert_with(|| opener.plain(&probe));
+                let (probe, value) = (probe.as_ref().map_err(Clone::clone)?, opener.plain(&value)?);
+                let [left, right] = sides(&value, probe, probe_is_left);
+                holds(test, left, right).map(u32::from)
+            });
+            answers.map(Result::ok).collect()
+        }
+    };
+    Ok(Reply::Answers(answers))
+}
+
+fn sides<T>(value: T, probe: T, probe_is_left: bool) -> [T; 2] {
+    if probe_is_left { [probe, value] } else { [value, probe] }
+}
+
+fn holds(test: Test, left: &Plain, right: &Plain) -> Result<bool, Failure> {
+    Ok(match test {
+        Test::Equal => left.compare(right)?.is_eq(),
+        Test::Less => left.compare(right)?.is_lt(),
         Test::Like | Test::ILike if left.kind == right.kind => {
             like(left.kind, &left.bytes, &right.bytes, test == Test::ILike)?
         }
         Test::Like | Test::ILike => return Err(Failure::unexpected_message()),
-    }))
-}
-
-pub fn order(context: &Context, pair: &Pair) -> Result<Reply, Failure> {
-    let (left, right) = (Plain::open(context, &pair.left)?, Plain::open(context, &pair.right)?);
-    Ok(Reply::Order(left.compare(&right)? as i8))
+    })
 }
 
 /// Hashes reach temporary files, so they are keyed, and unrelated from one session to the next.
-pub fn hash(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
-    let plain = Plain::open(context, value)?;
+fn hasher(context: &Context) -> Prf {
+    Prf::new(&context.session_key(Purpose::ValueHashes))
+}
+
+fn hash_of(hasher: &Prf, plain: &Plain) -> Result<u32, Failure> {
     let key = Zeroizing::new(plain.kind.equality_key(&plain.bytes)?);
-    let hash = Prf::new(&context.session_key(Purpose::ValueHashes)).eval(&[&key]);
-    Ok(Reply::Hash(u32::from_be_bytes(truncate(hash))))
+    Ok(u32::from_be_bytes(truncate(hasher.eval(&[&key]))))
 }
 
-impl Plain {
-    pub fn open(context: &Context, bytes: &[u8]) -> Result<Self, Failure> {
-        Opener::new(context).open(bytes)
-    }
-
-    pub fn compare(&self, other: &Self) -> Result<std::cmp::Ordering, Failure> {
-        Ok(self.kind.compare(&self.bytes, other.kind, &other.bytes)?)
-    }
-}
-
-impl<'a> Opener<'a> {
-    pub fn new(context: &'a Context) -> Self {
-        Self { context, last: None }
-    }
-
-    pub fn open(&mut self, bytes: &'a [u8]) -> Result<Plain, Failure> {
-        let value = Value::parse(bytes)?;
-        let Content::Value(kind) = value.header.content else {
-            return Err(Failure::unexpected_message());
-        };
-        let (_, key) = match &mut self.last {
-            Some(last) if last.0 == value.header => last,
-            last => last.insert((value.header, self.context.keyring.key_of(&value.header)?)),
-        };
-        Ok(Plain { kind, bytes: value.open(key)? })
-    }
+fn open(context: &Context, bytes: &[u8]) -> Result<Plain, Failure> {
+    Opener::new(&context.keyring).plain(&Value::parse(bytes)?)
 }

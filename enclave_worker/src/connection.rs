@@ -12,7 +12,7 @@ use crate::{
     keyring::Channel,
     leave, members,
     peer::{Peer, Stream},
-    search,
+    print, search,
     session::{Context, Presented, Session},
     vault,
     worker::Worker,
@@ -119,9 +119,8 @@ fn operate(
             let plain = Secret(value.open(&key)?);
             Ok(Reply::Plaintext { plain, key: value.header.key_name().map(|_| (&key).into()) })
         }
-        Operation::Print(value) => {
-            Ok(Reply::Value(context.hand_over(&Value::parse(&value)?)?.into()))
-        }
+        Operation::Print(value) => print::print(context, &value),
+        Operation::PrintEach(values) => Ok(print::print_each(context, &values)),
         Operation::ChangeColumn { column, change } => {
             column::change(worker, context, column, change)
         }
@@ -133,6 +132,7 @@ fn operate(
         Operation::Compare(test, pair) => compare::test(context, test, &pair),
         Operation::Order(pair) => compare::order(context, &pair),
         Operation::Hash(value) => compare::hash(context, &value),
+        Operation::AskEach(question, values) => compare::ask_each(context, &question, &values),
         Operation::Fold(fold) => aggregate::fold(context, &fold),
         Operation::CreateVault { name, shape } => {
             vault::create(worker, peer, context, name, &shape)

@@ -39,7 +39,7 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
     let Some(sealed) = context.sealed() else { return Ok(()) };
     match operation {
         // The key is left out of a description, and what is printed opens for the client alone.
-        Operation::Describe | Operation::Print(_) => Ok(()),
+        Operation::Describe | Operation::Print(_) | Operation::PrintEach(_) => Ok(()),
         Operation::Members | Operation::RequireWriter => Ok(()),
         Operation::Amend(_) => Err(no_command("change the keyring's members or keys")),
         // It asks `drop_command`.
@@ -49,10 +49,9 @@ pub fn check(context: &Context, operation: &Operation) -> Result<(), Failure> {
         Operation::Open(_) => Err(refusal("a sealed session shows the server no plaintext")),
         Operation::Compare(test, pair) => compare(context, *test, pair),
         Operation::Order(pair) => compare(context, Test::Less, pair),
-        Operation::Hash(value) => match Standing::read(context, value)? {
-            Standing::Probe(Intent::Equality) => Ok(()),
-            value => among_stored(value, Reveal::Equality),
-        },
+        Operation::Hash(value) => to_hash(context, &Header::parse(value)?.0),
+        // It asks `to_compare` or `to_hash` for each value.
+        Operation::AskEach(..) => Ok(()),
         Operation::Fold(fold) => aggregate(context, fold),
         // These ask `column_command`, `may_seal_for` and `may_tag`, which do more than refuse.
         Operation::ChangeColumn { .. } | Operation::Reseal(_) | Operation::Tag { .. } => Ok(()),
@@ -202,9 +201,31 @@ impl Standing {
 }
 
 fn compare(context: &Context, test: Test, pair: &Pair) -> Result<(), Failure> {
+    to_compare(context, test, &Header::parse(&pair.left)?.0, &Header::parse(&pair.right)?.0)
+}
+
+/// Refuses a value that the server may not have the hash of.
+pub fn to_hash(context: &Context, value: &Header) -> Result<(), Failure> {
+    match Standing::of(context, value) {
+        _ if context.sealed().is_none() => Ok(()),
+        Standing::Probe(Intent::Equality) => Ok(()),
+        value => among_stored(value, Reveal::Equality),
+    }
+}
+
+/// Refuses a comparison that the server may not learn the outcome of.
+pub fn to_compare(
+    context: &Context,
+    test: Test,
+    left: &Header,
+    right: &Header,
+) -> Result<(), Failure> {
     use Standing::{Probe, Stored};
-    let read = |value| Standing::read(context, value).map(Standing::as_operand);
-    let (left, right) = (read(&pair.left)?, read(&pair.right)?);
+    if context.sealed().is_none() {
+        return Ok(());
+    }
+    let headers = [left, right];
+    let [left, right] = headers.map(|header| Standing::of(context, header).as_operand());
     let serves = |intent| match test {
         Test::Equal => matches!(intent, Intent::Equality | Intent::Order),
         Test::Less => intent == Intent::Order,
@@ -218,8 +239,7 @@ fn compare(context: &Context, test: Test, pair: &Pair) -> Result<(), Failure> {
     };
     match (left, right, needed) {
         (Stored(..), Probe(intent), _) | (Probe(intent), Stored(..), Some(_)) if serves(intent) => {
-            device::comparable(context, &pair.left)?;
-            device::comparable(context, &pair.right)
+            headers.into_iter().try_for_each(|header| device::comparable(context, header))
         }
         // PostgreSQL turns `x = a AND x = b` into `x = a AND a = b`.
         (Probe(a), Probe(b), Some(Reveal::Equality)) if serves(a) && serves(b) => Ok(()),

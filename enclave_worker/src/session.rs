@@ -16,15 +16,12 @@ use bsse_wire::{
     Bytes, Code, EpochId, Failure, Id, SessionInfo, Token,
     channel::Keys,
     grant::Grant,
-    value::{Content, Header, Intent, Scope, Value},
+    value::{Content, Header, Intent, Scope},
 };
 use parking_lot::{Mutex, RwLock};
 
 pub use self::sealed::Sealed;
-use crate::{
-    keyring::{Identity, Keyring},
-    leave::Standing,
-};
+use crate::keyring::{Identity, Keyring};
 
 /// The most sessions that one keyring can have at once.
 const MAX_SESSIONS: usize = 100_000;
@@ -210,8 +207,9 @@ impl Session {
     fn describe(&self, keyring: &Keyring) -> SessionInfo {
         let ((epoch, key), grant) = (self.client_key(keyring), self.grant(keyring));
         let key = self.sealed.is_none().then(|| (&key).into());
+        let (salt, record_digest) = (self.salt, sha256(&[keyring.record()]));
         let (keyring, member) = (keyring.name().to_owned(), self.identity.name.clone());
-        SessionInfo { keyring, member, epoch, salt: self.salt, key, grant }
+        SessionInfo { keyring, member, epoch, salt, key, grant, hash_key: None, record_digest }
     }
 
     fn is_live(&self) -> bool {
@@ -225,9 +223,11 @@ impl Context {
         self.session.sealed.as_ref()
     }
 
-    /// What a backend is told. It gets the key only if it is the session's client.
+    /// What a backend is told. It gets keys only if it is the session's client.
     pub fn describe(&self) -> SessionInfo {
-        self.session.describe(&self.keyring)
+        let hash_key = self.sealed().is_none().then(|| self.session_key(Purpose::ValueHashes));
+        let hash_key = hash_key.as_ref().map(Into::into);
+        SessionInfo { hash_key, ..self.session.describe(&self.keyring) }
     }
 
     /// Seals results under the session's key, so that its client opens them at no round trip.
@@ -235,7 +235,7 @@ impl Context {
         self.padding_sealer(content, 0)
     }
 
-    /// A key that lasts as long as the session, whatever the epoch, and that its client lacks.
+    /// A key that lasts as long as the session, whatever the epoch, and that no epoch leads to.
     pub fn session_key(&self, purpose: Purpose) -> Key {
         self.session.secret.derive(purpose, &[])
     }
@@ -253,29 +253,23 @@ impl Context {
         content: Content,
         len: usize,
     ) -> impl Fn(&[u8]) -> Result<Vec<u8>, Failure> {
-        let (header, key) = self.client_header(content, Intent::Computed);
+        let (header, key) = (self.client_header(content, Intent::Computed), self.client_key());
         move |plain| header.seal_padded(&key, plain, len)
     }
 
-    /// The same value, of the same size, under the session's key. It is fit for no more than before.
-    pub fn hand_over(&self, value: &Value) -> Result<Vec<u8>, Failure> {
-        let intent = match Standing::of(self, &value.header) {
-            Standing::Stored(label, _) => Intent::Store(label),
-            Standing::Reading | Standing::Probe(_) | Standing::Expired | Standing::Computed => {
-                Intent::Computed
-            }
-        };
-        let (header, key) = self.client_header(value.header.content, intent);
-        header.seal_padded(&key, &self.keyring.open(value)?, value.padded_len() - 1)
+    /// The key that the session's client opens results with.
+    pub fn client_key(&self) -> Key {
+        self.session.client_key(&self.keyring).1
     }
 
-    fn client_header(&self, content: Content, intent: Intent) -> (Header<'static>, Key) {
-        let (salt, (epoch, key)) = (self.session.salt, self.session.client_key(&self.keyring));
+    /// The header of a value under that key.
+    pub fn client_header(&self, content: Content, intent: Intent) -> Header<'static> {
+        let (salt, (epoch, _)) = (self.session.salt, self.keyring.newest_epoch());
         let scope = match self.sealed() {
             Some(_) => Scope::Sealed { salt, intent },
             None => Scope::Session { salt },
         };
-        (Header { content, keyring: self.keyring.id(), epoch, scope }, key)
+        Header { content, keyring: self.keyring.id(), epoch, scope }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Another keyring's value is like NULL to an operator: the result is NULL, so that no `NOT` turns
 //! it into a match. It equals nothing, not even itself.
 
+mod ahead;
 mod cache;
 mod operand;
 
@@ -121,8 +122,14 @@ fn value_hash(call: Call) -> i32 {
         let must_meet = call.caller() == Caller::HashedList { negated: true };
         return if must_meet { call.first_hash(any) } else { any };
     }
-    let Reply::Hash(hash) = session.call(Operation::Hash(stored.to_vec().into())) else {
-        unexpected()
+    let hash = match session.is_sealed() {
+        true => ahead::hash(session, &value).unwrap_or_else(|| {
+            match session.call(Operation::Hash(stored.to_vec().into())) {
+                Reply::Hash(hash) => hash,
+                _ => unexpected(),
+            }
+        }),
+        false => operand::hash(session, stored),
     };
     call.first_hash(hash.cast_signed());
     hash.cast_signed()
@@ -202,13 +209,17 @@ fn sort_order(left: &Argument, right: &Argument) -> Ordering {
 }
 
 fn test(call: Call, test: Test) -> Option<bool> {
-    Operands::of(&call.operand(0), &call.operand(1), Keep::Briefly)
-        .map(|operands| operands.test(test))
+    holds(test, &call.operand(0), &call.operand(1))
 }
 
 fn greater(call: Call) -> Option<bool> {
-    Operands::of(&call.operand(1), &call.operand(0), Keep::Briefly)
-        .map(|operands| operands.test(Test::Less))
+    holds(Test::Less, &call.operand(1), &call.operand(0))
+}
+
+fn holds(test: Test, left: &Argument, right: &Argument) -> Option<bool> {
+    let session = Session::require();
+    let foreseen = session.is_sealed().then(|| ahead::test(session, test, left, right)).flatten();
+    foreseen.or_else(|| Operands::of(left, right, Keep::Briefly).map(|both| both.test(test)))
 }
 
 /// Anyone can write a token that names a keyring, so the worker confirms it, once a transaction.

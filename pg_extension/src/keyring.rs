@@ -160,6 +160,7 @@ fn login(
 
 #[pg_extern]
 fn logout() {
+    Session::confirm_input();
     if let Some(Ok(session)) = Session::parse() {
         let role = transaction::session_role();
         worker::call(Request::Logout { token: session.token(), role }).or_raise();

@@ -10,6 +10,7 @@ pub mod call;
 pub mod datum;
 pub mod ddl;
 pub mod error;
+mod executor;
 mod hashing;
 pub mod invalidation;
 pub mod lock;
@@ -18,10 +19,12 @@ pub mod lookup;
 pub mod nested;
 pub mod opclass;
 pub mod operator;
+pub mod output;
 pub mod planner;
 pub mod relation;
 pub mod rewrite;
 pub mod rows;
+pub mod scan;
 pub mod scope;
 pub mod set;
 pub mod settings;
@@ -41,6 +44,7 @@ extern "C-unwind" fn _PG_init() {
     // With RUST_BACKTRACE set, pgrx's hook would add a backtrace to every error's DETAIL.
     std::panic::set_hook(Box::new(|_| {}));
     ddl::install();
+    executor::install();
     hashing::install();
     invalidation::install();
     log::install();

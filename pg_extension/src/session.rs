@@ -3,6 +3,7 @@
 //! sealed one the client is elsewhere, and the backend gets neither a key nor any plaintext.
 
 mod lent;
+mod output;
 mod sealed;
 
 use std::{
@@ -10,10 +11,10 @@ use std::{
     rc::Rc,
 };
 
-use bsse_crypto::{Key, Zeroizing};
+use bsse_crypto::{Key, Prf, Zeroizing, sha256, truncate};
 use bsse_wire::{
     Answer, Bytes, Code, EpochId, Failure, Id, Need, Operation, Presentation, Reply, Request,
-    Token, frame,
+    Secret, Token, frame,
     value::{Content, Header, Scope, Value},
 };
 
@@ -32,6 +33,8 @@ thread_local! {
     static CLIENT: RefCell<Option<Rc<Client>>> = const { RefCell::new(None) };
     /// The record that was last presented.
     static RECORD: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+    /// A session that this transaction has taken input for, and that the worker has yet to confirm.
+    static UNCONFIRMED: Cell<Option<Token>> = const { Cell::new(None) };
 }
 
 /// A token. Whether its session lives, only the worker knows.
@@ -41,19 +44,23 @@ pub struct Session(Token);
 /// What the worker last said of a session.
 pub struct Client {
     token: Token,
-    generation: u64,
-    /// As of [`invalidation::received`]. The epoch lasts beyond the generation, until this changes.
-    announcements: u64,
+    /// Of the keyring's record. Until that changes, the worker would say the same again.
+    record_digest: [u8; 32],
+    /// The last [generation](keyring::generation) in which it was found unchanged.
+    current_in: Cell<u64>,
+    /// The last in which the worker has served the session, which therefore lived.
+    confirmed_in: Cell<u64>,
     pub keyring: String,
     pub member: String,
     /// The newest.
     pub epoch: EpochId,
     salt: Id,
-    /// `None` if the session is sealed.
+    /// Both `None` if the session is sealed.
     key: Option<Key>,
-    /// That key, sealed for a client that logged in before the epoch began.
+    hash_key: Option<Key>,
+    /// The first of those keys, sealed for a client that logged in before the epoch began.
     grant: Option<Vec<u8>>,
-    /// Whether that client has been sent a notice of it.
+    /// Whether that client has been sent a notice of it in this generation.
     was_told: Cell<bool>,
 }
 
@@ -112,41 +119,39 @@ impl Session {
     /// The session's client, once the worker has confirmed the session in this transaction.
     pub fn client(self) -> Result<Rc<Client>, Failure> {
         let generation = keyring::generation();
-        if let Some(client) = self.last_client().filter(|client| client.generation == generation) {
-            return Ok(client);
-        }
-        let announcements = invalidation::received();
-        let Reply::Session(info) = self.exchange(Operation::Describe, |_| unexpected())? else {
-            unexpected()
+        let is_good = |client: &Rc<Client>| {
+            client.confirmed_in.get() == generation && client.is_current(generation)
         };
-        let client = Rc::new(Client {
-            token: self.0,
-            generation,
-            announcements,
-            grant: info.grant.map(Bytes::into_vec),
-            was_told: Cell::new(false),
-            key: info.key.map(|key| key.to_key().unwrap_or_else(|| unexpected())),
-            keyring: info.keyring,
-            member: info.member,
-            epoch: info.epoch,
-            salt: info.salt,
-        });
-        CLIENT.set(Some(Rc::clone(&client)));
-        Ok(client)
+        self.last_client().filter(is_good).map_or_else(|| self.describe(generation), Ok)
+    }
+
+    /// Has the worker confirm the session that input was taken for, if no request has since.
+    pub fn confirm_input() {
+        if let Some(token) = UNCONFIRMED.take() {
+            Self(token).client().or_raise();
+        }
+    }
+
+    pub fn after_abort() {
+        UNCONFIRMED.set(None);
     }
 
     /// That never changes, so the worker is asked only the first time.
     pub fn is_sealed(self) -> bool {
-        self.last_client().unwrap_or_else(|| self.client().or_raise()).is_sealed()
+        self.known_sealed().unwrap_or_else(|| self.client().or_raise().is_sealed())
+    }
+
+    /// [`Session::is_sealed`], unless that would have to ask the worker.
+    pub fn known_sealed(self) -> Option<bool> {
+        CLIENT.with_borrow(|client| {
+            client.as_ref().filter(|client| client.token == self.0).map(|client| client.is_sealed())
+        })
     }
 
     pub fn seal(self, content: Content, plain: &[u8]) -> Vec<u8> {
-        // A query is only ever sent to the worker, which checks the session then. Not asking now
-        // makes a search one round trip.
-        let unconfirmed = self.last_client().filter(|client| {
-            content == Content::Query && client.announcements == invalidation::received()
-        });
-        let client = unconfirmed.unwrap_or_else(|| self.client().or_raise());
+        // A query is only ever sent to the worker, which checks the session then.
+        let unconfirmed = (content == Content::Query).then(|| self.current_client()).flatten();
+        let client = unconfirmed.unwrap_or_else(|| self.client_for_input());
         settings::plans_depend_on_session();
         client
             .header(content)
@@ -171,6 +176,14 @@ impl Session {
             }
             plain.0
         })
+    }
+
+    /// A direct session's hash of an opened value. Hashes reach temporary files, so they are keyed,
+    /// and unrelated from one session to the next.
+    pub fn hash(self, equality_key: &[u8]) -> u32 {
+        let client = self.client().or_raise();
+        let key = client.hash_key.as_ref().unwrap_or_else(|| unexpected());
+        u32::from_be_bytes(truncate(Prf::new(key).eval(&[equality_key])))
     }
 
     /// The same values, under the newest epoch.
@@ -199,6 +212,51 @@ impl Session {
         lent::forget();
     }
 
+    /// The client that input is sealed for. A statement that is a transaction of its own mostly goes
+    /// on to ask the worker something, and that request confirms the session. If none comes, the
+    /// commit does. In a block, the error belongs with the statement, so the worker is asked now.
+    fn client_for_input(self) -> Rc<Client> {
+        if UNCONFIRMED.get() != Some(self.0) {
+            Self::confirm_input();
+        }
+        let Some(client) = self.current_client() else { return self.client().or_raise() };
+        if client.confirmed_in != client.current_in {
+            if transaction::is_in_block() {
+                return self.client().or_raise();
+            }
+            UNCONFIRMED.set(Some(self.0));
+        }
+        client
+    }
+
+    /// Its epoch is the keyring's newest, but the session may have ended.
+    fn current_client(self) -> Option<Rc<Client>> {
+        self.last_client().filter(|client| client.is_current(keyring::generation()))
+    }
+
+    fn describe(self, generation: u64) -> Result<Rc<Client>, Failure> {
+        let Reply::Session(info) = self.exchange(Operation::Describe, |_| unexpected())? else {
+            unexpected()
+        };
+        let key = |key: Secret| key.to_key().unwrap_or_else(|| unexpected());
+        let client = Rc::new(Client {
+            token: self.0,
+            record_digest: info.record_digest,
+            current_in: Cell::new(generation),
+            confirmed_in: Cell::new(generation),
+            grant: info.grant.map(Bytes::into_vec),
+            was_told: Cell::new(false),
+            key: info.key.map(key),
+            hash_key: info.hash_key.map(key),
+            keyring: info.keyring,
+            member: info.member,
+            epoch: info.epoch,
+            salt: info.salt,
+        });
+        CLIENT.set(Some(Rc::clone(&client)));
+        Ok(client)
+    }
+
     fn last_client(self) -> Option<Rc<Client>> {
         CLIENT.with_borrow(Clone::clone).filter(|client| client.token == self.0)
     }
@@ -208,7 +266,8 @@ impl Session {
         request: &mut Request,
         meet: impl FnMut(Need) -> Answer,
     ) -> Result<Reply, Failure> {
-        let now = Some((self.0, keyring::generation()));
+        let generation = keyring::generation();
+        let now = Some((self.0, generation));
         let mut send = |stream: &mut _, last: &mut worker::Presented| {
             if let Request::InSession { presented, .. } = request
                 && std::mem::replace(last, now) != now
@@ -217,7 +276,12 @@ impl Session {
             }
             frame::write(stream, request)
         };
-        worker::exchange_with(&mut send, meet)
+        let reply = worker::exchange_with(&mut send, meet)?;
+        UNCONFIRMED.set(UNCONFIRMED.get().filter(|&token| token != self.0));
+        if let Some(client) = self.last_client() {
+            client.confirmed_in.set(generation);
+        }
+        Ok(reply)
     }
 
     /// Whether presenting the record again may help. The worker keeps only a few versions open, and
@@ -238,6 +302,18 @@ impl Session {
 impl Client {
     pub fn is_sealed(&self) -> bool {
         self.key.is_none()
+    }
+
+    fn is_current(&self, generation: u64) -> bool {
+        if self.current_in.get() != generation {
+            let record = keyring::record(self.token.keyring);
+            if record.is_none_or(|record| sha256(&[&record]) != self.record_digest) {
+                return false;
+            }
+            self.current_in.set(generation);
+            self.was_told.set(false);
+        }
+        true
     }
 
     fn header(&self, content: Content) -> Header<'static> {

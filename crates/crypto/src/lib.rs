@@ -30,7 +30,7 @@ pub use key::Key;
 pub use key_pair::{KeyPair, PublicKey};
 pub use padding::size_class;
 pub use purpose::Purpose;
-pub use sodium::{PasswordCost, SEAL_OVERHEAD, fill_random, random};
+pub use sodium::{Nonce, Nonces, PasswordCost, SEAL_OVERHEAD, Wiped, fill_random, random};
 pub use zeroize::Zeroizing;
 
 /// Bytes failed authentication: they were changed, or belong to another key or context.

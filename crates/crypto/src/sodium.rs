@@ -13,6 +13,22 @@ use crate::{Forged, Key};
 /// What [`Key::seal`] adds to a message's length: the nonce and the tag.
 pub const SEAL_OVERHEAD: usize = aead::NONCEBYTES + aead::TAGBYTES;
 
+/// A random nonce, good for one message.
+pub struct Nonce(aead::Nonce);
+
+/// Nonces for a run of messages. Asking the system for one costs more than sealing a short message,
+/// so they are drawn several at a time. It must not live through a `fork`.
+#[derive(Default)]
+pub struct Nonces {
+    /// libsodium asks for at most 256 bytes at once.
+    drawn: [[u8; aead::NONCEBYTES]; 10],
+    left: usize,
+}
+
+/// Bytes that are wiped when dropped, many times faster than [`Zeroizing`] wipes long ones.
+#[derive(Default)]
+pub struct Wiped(pub Vec<u8>);
+
 /// The work that Argon2id spends on a password.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PasswordCost {
@@ -40,6 +56,32 @@ pub fn fill_random(bytes: &mut [u8]) {
     sodiumoxide::randombytes::randombytes_into(bytes);
 }
 
+impl Nonce {
+    /// From the operating system's generator.
+    pub fn random() -> Self {
+        Self(aead::Nonce(random()))
+    }
+}
+
+impl Nonces {
+    /// One that no one else gets.
+    pub fn draw(&mut self) -> Nonce {
+        if self.left == 0 {
+            fill_random(self.drawn.as_flattened_mut());
+            self.left = self.drawn.len();
+        }
+        self.left -= 1;
+        Nonce(aead::Nonce(self.drawn[self.left]))
+    }
+}
+
+impl Drop for Wiped {
+    fn drop(&mut self) {
+        self.0.resize(self.0.capacity(), 0);
+        sodiumoxide::utils::memzero(&mut self.0);
+    }
+}
+
 impl Key {
     /// Stretches a password with Argon2id. `None` if the memory cannot be had.
     pub fn from_password(password: &[u8], salt: &[u8; 16], cost: PasswordCost) -> Option<Self> {
@@ -57,7 +99,11 @@ impl Key {
     /// XChaCha20-Poly1305 under a random nonce: returns nonce ‖ ciphertext ‖ tag. The nonce is wide
     /// enough for any number of processes to share the key without talking to each other.
     pub fn seal(&self, aad: &[u8], plain: &[u8]) -> Vec<u8> {
-        let nonce = aead::Nonce(random());
+        self.seal_with(Nonce::random(), aad, plain)
+    }
+
+    /// Like [`Key::seal`], with a nonce that was drawn before.
+    pub fn seal_with(&self, Nonce(nonce): Nonce, aad: &[u8], plain: &[u8]) -> Vec<u8> {
         let mut sealed = Vec::with_capacity(plain.len() + SEAL_OVERHEAD);
         sealed.extend_from_slice(&nonce.0);
         sealed.extend_from_slice(plain);
@@ -119,6 +165,14 @@ mod tests {
             assert_eq!(key.open(b"header", &changed), Err(Forged));
             assert_eq!(key.open(b"header", &sealed[..at]), Err(Forged));
         }
+    }
+
+    #[test]
+    fn nonces_that_are_drawn_together_differ() {
+        let mut nonces = Nonces::default();
+        let drawn: std::collections::HashSet<_> = (0..100).map(|_| nonces.draw().0.0).collect();
+        assert_eq!(drawn.len(), 100);
+        assert!(!drawn.contains(&[0; aead::NONCEBYTES]));
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub struct Pair {
 
 /// A question about a [`Pair`] whose answer is one bit. Every operator is one of these, negated or
 /// with its operands swapped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Test {
     /// `=`
     Equal,
@@ -26,6 +26,25 @@ pub enum Test {
     /// `ILIKE`
     ILike,
 }
+
+/// What is asked of each value of a batch.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Question {
+    /// Its hash.
+    Hash,
+    /// 1 if the test holds between it and the probe, and 0 if not.
+    Compare {
+        /// The comparison.
+        test: Test,
+        /// The other operand.
+        probe: Bytes,
+        /// Whether the probe is the left one of each [`Pair`].
+        probe_is_left: bool,
+    },
+}
+
+/// The most values that one [`Question`] is asked of.
+pub const MAX_BATCH: usize = 2048;
 
 /// An aggregate function.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ mod buffered;
 
 use std::io::{self, Read, Write};
 
-use bsse_crypto::Zeroizing;
+use bsse_crypto::Wiped;
 use postcard::ser_flavors::Size;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -44,11 +44,11 @@ pub fn write(stream: &mut impl Write, message: &impl Serialize) -> Result<(), Er
         return Err(Error::TooLong);
     }
     // Sized first, so that growing leaves no copy of a password behind.
-    let mut frame = Zeroizing::new(vec![0; 5 + len]);
+    let Wiped(frame) = &mut Wiped(vec![0; 5 + len]);
     frame[..4].copy_from_slice(&(len as u32).to_be_bytes());
     frame[4] = VERSION;
     postcard::to_slice(message, &mut frame[5..]).map_err(|_| Error::Malformed)?;
-    Ok(stream.write_all(&frame)?)
+    Ok(stream.write_all(frame)?)
 }
 
 /// Receives one message.
@@ -63,7 +63,7 @@ pub fn read<T: DeserializeOwned>(stream: &mut impl Read) -> Result<T, Error> {
     if len > MAX_LEN {
         return Err(Error::TooLong);
     }
-    let mut body = Zeroizing::new(Vec::new());
+    let Wiped(body) = &mut Wiped::default();
     while body.len() < len {
         let filled = body.len();
         // Growing in place could leave a copy behind.
@@ -72,7 +72,7 @@ pub fn read<T: DeserializeOwned>(stream: &mut impl Read) -> Result<T, Error> {
         body = larger;
         stream.read_exact(&mut body[filled..])?;
     }
-    match postcard::take_from_bytes(&body) {
+    match postcard::take_from_bytes(body) {
         Ok((message, [])) => Ok(message),
         _ => Err(Error::Malformed),
     }

@@ -73,6 +73,8 @@ pub enum Operation {
     Order(Pair),
     /// Hashes a value for a join or a grouping. Answered by [`Reply::Hash`].
     Hash(Bytes),
+    /// [`Operation::Compare`] or [`Operation::Hash`], for each value. Answered by [`Reply::Answers`].
+    AskEach(Question, Vec<Bytes>),
     /// Answered by [`Reply::Folded`].
     Fold(Fold),
     /// Changes what the keyring says of a column. Answered by [`Reply::Record`].
@@ -94,6 +96,8 @@ pub enum Operation {
     Device(DeviceOperation),
     /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
     Print(Bytes),
+    /// [`Operation::Print`], for each value. Answered by [`Reply::Printed`].
+    PrintEach(Vec<Bytes>),
     /// Answered by [`Reply::Record`].
     CreateVault {
         name: String,
@@ -180,6 +184,10 @@ pub enum Reply {
     /// Negative if the left value is the lesser, and zero if they are equal.
     Order(i8),
     Hash(u32),
+    /// In the order asked for; `None` where asking of that value alone would fail.
+    Answers(Vec<Option<u32>>),
+    /// As for [`Reply::Answers`].
+    Printed(Vec<Option<Bytes>>),
     /// `result` is an encrypted value.
     Folded {
         partial: Bytes,
@@ -224,6 +232,10 @@ pub struct SessionInfo {
     pub key: Option<Secret>,
     /// That key as a [grant](crate::grant), if the epoch began after a sealed session's login.
     pub grant: Option<Bytes>,
+    /// For a direct session's backend, which opens values and so can hash them itself.
+    pub hash_key: Option<Secret>,
+    /// SHA-256 of the keyring's record. All the above holds for as long as that stays the same.
+    pub record_digest: [u8; 32],
 }
 
 /// What the worker wants from the backend before it can go on.

@@ -17,7 +17,9 @@
 //! another keyring's. As text, a value is `bsse:` and these bytes in Base64.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
-use bsse_crypto::{Forged, Key, SEAL_OVERHEAD, Zeroizing, sha256, size_class, truncate};
+use bsse_crypto::{
+    Forged, Key, Nonce, SEAL_OVERHEAD, Wiped, Zeroizing, sha256, size_class, truncate,
+};
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
@@ -168,6 +170,18 @@ impl<'a> Header<'a> {
         }
     }
 
+    /// Whether both headers name one key.
+    pub fn shares_key(&self, other: &Header) -> bool {
+        let is_same_scope = match (self.scope, other.scope) {
+            (Scope::Session { salt: a }, Scope::Session { salt: b })
+            | (Scope::Sealed { salt: a, .. }, Scope::Sealed { salt: b, .. })
+            | (Scope::Column { id: a, .. }, Scope::Column { id: b, .. })
+            | (Scope::Device { id: a }, Scope::Device { id: b }) => a == b,
+            _ => false,
+        };
+        is_same_scope && (self.keyring, self.epoch) == (other.keyring, other.epoch)
+    }
+
     /// Seals `plain` under `key`, which must be the one that this header names.
     pub fn seal(&self, key: &Key, plain: &[u8]) -> Result<Vec<u8>, Failure> {
         self.seal_padded(key, plain, 0)
@@ -175,19 +189,33 @@ impl<'a> Header<'a> {
 
     /// Like [`Header::seal`], with the size that a plaintext of at least `len` bytes would give.
     pub fn seal_padded(&self, key: &Key, plain: &[u8], len: usize) -> Result<Vec<u8>, Failure> {
+        self.seal_with(key, Nonce::random(), plain, len)
+    }
+
+    /// Like [`Header::seal_padded`], with a nonce that was drawn before.
+    pub fn seal_with(
+        &self,
+        key: &Key,
+        nonce: Nonce,
+        plain: &[u8],
+        len: usize,
+    ) -> Result<Vec<u8>, Failure> {
         if plain.len() > MAX_LEN {
             let message = format!("the value exceeds the limit of {} MB", MAX_LEN >> 20);
             return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
         }
-        let mut padded = Zeroizing::new(vec![0; padded_len(plain.len().max(len))]);
+        let mut padded = Wiped(vec![0; padded_len(plain.len().max(len))]);
+        let padded = &mut padded.0;
         padded[..plain.len()].copy_from_slice(plain);
         padded[plain.len()] = PADDING_MARK;
-        let mut value = self.encode();
-        value.extend(key.seal(&value, &padded));
+        let mut value = Vec::with_capacity(MAX_HEADER_LEN + SEAL_OVERHEAD + padded.len());
+        self.encode(&mut value);
+        value.extend(key.seal_with(nonce, &value, padded));
         Ok(value)
     }
 
-    fn encode(&self) -> Vec<u8> {
+    /// `head` is empty.
+    fn encode(&self, head: &mut Vec<u8>) {
         let (scope, id, label, tag) = match self.scope {
             Scope::Session { salt } => (0, salt, None, &[][..]),
             Scope::Column { id, tag, label: None } => (1, id, None, tag),
@@ -211,9 +239,10 @@ impl<'a> Header<'a> {
         let fixed = [MAGIC, VERSION, self.content.code(), scope];
         let label = label.as_ref().map_or(&[][..], |label| &label.0);
         let len = [(label.len() + tag.len()) as u8];
-        let mut head = [&fixed[..], &self.keyring, &self.epoch, &id, &len, label, tag].concat();
-        head.extend(checksum(&head));
-        head
+        for field in [&fixed[..], &self.keyring, &self.epoch, &id, &len, label, tag] {
+            head.extend_from_slice(field);
+        }
+        head.extend(checksum(head));
     }
 
     fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
@@ -396,11 +425,17 @@ mod tests {
         scope: Scope::Column { id: [3; 16], tag: &[4, 5], label: None },
     };
 
+    fn encoded(header: Header) -> Vec<u8> {
+        let mut head = Vec::new();
+        header.encode(&mut head);
+        head
+    }
+
     #[test]
     fn the_header_is_laid_out_as_documented() {
         let fields = ["b5010001", &"01".repeat(16), &"02".repeat(8), &"03".repeat(16), "020405"];
         let fields = hex::decode(fields.concat()).unwrap();
-        assert_eq!(HEADER.encode(), [&fields[..], &sha256(&[&fields])[..4]].concat());
+        assert_eq!(encoded(HEADER), [&fields[..], &sha256(&[&fields])[..4]].concat());
     }
 
     #[test]
@@ -410,7 +445,7 @@ mod tests {
         let intents = [Store(None), column, Equality, Order, Like, ILike, Query, Computed, Word];
         for (intent, code) in intents.into_iter().zip([2, 2, 3, 4, 5, 6, 7, 8, 17]) {
             let header = Header { scope: Scope::Sealed { salt: [3; 16], intent }, ..HEADER };
-            let bytes = header.encode();
+            let bytes = encoded(header);
             assert_eq!((bytes[3], Header::parse(&bytes).unwrap().0), (code, header));
         }
     }

@@ -40,8 +40,8 @@ pub fn check(
 
 /// Whoever holds a device key seals what they like, and by comparing that with a probe would learn
 /// the probe, whichever column it was meant for. So the keyring's owner must have trusted the key.
-pub fn comparable(context: &Context, value: &[u8]) -> Result<(), Failure> {
-    let Scope::Device { id } = Header::parse(value)?.0.scope else { return Ok(()) };
+pub fn comparable(context: &Context, value: &Header) -> Result<(), Failure> {
+    let Scope::Device { id } = value.scope else { return Ok(()) };
     // A key that has no entry opens nothing.
     let mut entries = context.keyring.devices().iter();
     let Some(entry) = entries.find(|entry| entry.id == id && !entry.comparable) else {

@@ -36,7 +36,7 @@ pub enum Keep {
     ForSort,
 }
 
-/// By the end of the ciphertext, which is an authenticator and so evenly spread.
+/// By [`fingerprint`].
 type Half = HashMap<u64, Entry, foldhash::fast::RandomState>;
 
 struct Entry {
@@ -126,6 +126,7 @@ impl Cache {
     }
 }
 
-fn fingerprint(stored: &[u8]) -> u64 {
+/// The end of a ciphertext, which is an authenticator and so evenly spread.
+pub fn fingerprint(stored: &[u8]) -> u64 {
     stored.last_chunk().map_or(0, |&tail| u64::from_le_bytes(tail))
 }

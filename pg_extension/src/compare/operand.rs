@@ -147,6 +147,16 @@ impl Plain {
     }
 }
 
+/// For a direct session and a value of its keyring, which is then at hand for the `=` that follows.
+pub fn hash(session: Session, stored: &[u8]) -> u32 {
+    let plain = match stored.len() <= cache::largest_value() {
+        true => open(session, stored, Keep::Briefly),
+        false => Plain::open(session, stored).map(Rc::new),
+    };
+    let plain = plain.ok_or_else(Failure::other_keyring).or_raise();
+    session.hash(&Zeroizing::new(plain.kind.equality_key(&plain.bytes).or_raise()))
+}
+
 pub fn session_changed() -> Failure {
     Failure::new(Code::NOT_IN_PREREQUISITE_STATE, "bsse.session changed while a query was running")
         .hint("Close cursors over encrypted columns before logging in again.")

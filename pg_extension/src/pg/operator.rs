@@ -175,6 +175,14 @@ impl<'a> Argument<'a> {
         unsafe { pgrx::varlena_to_byte_slice(value) }
     }
 
+    /// Where an encrypted operand lies, unless it had to be fetched from TOAST.
+    pub(super) fn in_place(&self) -> Option<Datum> {
+        match self.0 {
+            Form::Encrypted { value, is_copy: false } => Some(value.into()),
+            _ => None,
+        }
+    }
+
     /// # Safety
     /// `datum` has variable length, and lives for `'a`.
     pub(super) unsafe fn encrypted(datum: Datum) -> Self {

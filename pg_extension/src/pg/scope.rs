@@ -26,18 +26,26 @@ pub fn with_scratch_memory<T: 'static>(body: impl FnOnce() -> T) -> T {
     // SAFETY: the context is a child of the current one, and is left before it is deleted.
     unsafe {
         let outer = pg_sys::CurrentMemoryContext;
-        let scratch = pg_sys::AllocSetContextCreateInternal(
-            outer,
-            c"bsse scratch".as_ptr(),
-            pg_sys::ALLOCSET_DEFAULT_MINSIZE as usize,
-            pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
-            pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
-        );
+        let scratch = new_memory(c"bsse scratch");
         pg_sys::CurrentMemoryContext = scratch;
         let result = body();
         pg_sys::CurrentMemoryContext = outer;
         pg_sys::MemoryContextDelete(scratch);
         result
+    }
+}
+
+/// A child of the current memory context.
+pub(super) fn new_memory(name: &'static CStr) -> pg_sys::MemoryContext {
+    // SAFETY: the name outlives the context.
+    unsafe {
+        pg_sys::AllocSetContextCreateInternal(
+            pg_sys::CurrentMemoryContext,
+            name.as_ptr(),
+            pg_sys::ALLOCSET_DEFAULT_MINSIZE as usize,
+            pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
+            pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
+        )
     }
 }
 

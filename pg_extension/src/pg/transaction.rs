@@ -10,7 +10,7 @@ use bsse_wire::{Code, Failure};
 use pgrx::{pg_guard, pg_sys};
 
 use super::error::raise;
-use crate::{epoch, search::trigger};
+use crate::{epoch, search::trigger, session::Session};
 
 thread_local! {
     static GENERATION: Cell<u64> = const { Cell::new(0) };
@@ -71,6 +71,12 @@ pub fn has_written() -> bool {
 pub fn is_read_committed() -> bool {
     // SAFETY: it reads process state.
     unsafe { pg_sys::XactIsoLevel <= pg_sys::XACT_READ_COMMITTED as i32 }
+}
+
+/// Whether reading a row can make this transaction or another fail.
+pub fn is_serializable() -> bool {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::XactIsoLevel == pg_sys::XACT_SERIALIZABLE as i32 }
 }
 
 /// Refuses what needs each statement to see all that is committed.
@@ -181,12 +187,14 @@ unsafe extern "C-unwind" fn on_transaction(event: pg_sys::XactEvent::Type, _extr
         }
         XACT_EVENT_ABORT => {
             trigger::discard(None);
+            Session::after_abort();
             epoch::after_rollback();
             super::background::start_requested();
         }
         XACT_EVENT_PRE_COMMIT | XACT_EVENT_PRE_PREPARE => {
             epoch::before_commit();
-            return trigger::before_commit();
+            trigger::before_commit();
+            return Session::confirm_input();
         }
         _ => return,
     }

@@ -3,11 +3,11 @@
 use bsse_wire::{
     Operation, Reply,
     grant::{self, Granted},
-    value::{Content, Scope, Value},
+    value::{Content, Header, Scope, Value},
 };
 use pgrx::pg_extern;
 
-use super::{Client, Session};
+use super::{Client, Session, output};
 use crate::{
     epoch,
     pg::{
@@ -25,7 +25,7 @@ impl Session {
         if header.content == Content::Query || matches!(header.scope, Scope::Device { .. }) {
             return bytes;
         }
-        let client = self.client().or_raise();
+        let client = self.client_for_input();
         if header.epoch == client.epoch {
             return bytes;
         }
@@ -37,8 +37,10 @@ impl Session {
 
     /// The value `bytes` as the client can open it.
     pub fn hand_over(self, bytes: &[u8]) -> Vec<u8> {
-        let (mut value, mut client) = (bytes.to_vec(), self.client().or_raise());
+        let mut client = self.client().or_raise();
+        let mut value = output::take(bytes).unwrap_or_else(|| bytes.to_vec());
         while !client.can_open(&value) {
+            self.hand_over_stored_rows();
             let Reply::Value(printed) = self.call(Operation::Print(value.into())) else {
                 unexpected()
             };
@@ -56,7 +58,10 @@ impl Session {
 
 impl Client {
     fn can_open(&self, value: &[u8]) -> bool {
-        let header = Value::parse(value).or_raise().header;
+        self.has_key_of(&Value::parse(value).or_raise().header)
+    }
+
+    pub(super) fn has_key_of(&self, header: &Header) -> bool {
         header.epoch == self.epoch
             && matches!(header.scope, Scope::Sealed { salt, .. } if salt == self.salt)
     }
