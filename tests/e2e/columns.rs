@@ -1,5 +1,6 @@
 //! The encrypted types, on direct connections.
 
+mod confirming;
 mod differential;
 mod keyrings;
 mod lending;

@@ -274,10 +274,10 @@ fn writing_and_testing_filters_need_no_worker() {
     let insert = format!("INSERT INTO reading VALUES {}", rows.join(", "));
     assert_eq!(round_trips(&mut outsider, &insert), (0, 0));
 
-    // One for the session's key and one for the trapdoor, then one for each match that is checked.
+    // One for the trapdoor, after one for the session's key the first time, then one for each match that is checked.
     let scan = "SELECT id FROM reading WHERE filter @@ bsse_trapdoor('hall', 'door')";
     assert_eq!(round_trips(&mut sql, scan), (3, 2));
-    assert_eq!(round_trips(&mut sql, &exactly("'hall', 'door'")), (3, 2 + 3));
+    assert_eq!(round_trips(&mut sql, &exactly("'hall', 'door'")), (3, 1 + 3));
 
     // Whoever is handed a trapdoor can use it, on later readings too.
     let trapdoor = sql.value("SELECT bsse_trapdoor('hall', 'door')");

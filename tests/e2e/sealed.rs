@@ -1,5 +1,6 @@
 //! Sealed sessions: the client library with a real PostgreSQL, and with a mock one that misbehaves.
 
+mod batches;
 mod channel;
 mod forks;
 mod grouping;

@@ -9,13 +9,13 @@ use crate::report::{Checks, grouped, heading};
 use crate::scorecard::{Score, Scorecard, Target, Target::Within};
 use crate::{count_setting, mail};
 
-/// A script, what it does, and its targets: direct and, unless it scans a table, through the proxy.
+/// A script, what it does, and its targets: direct and, unless it sorts or sums, through the proxy.
 const WORK: [(&str, &str, Target, Option<Target>); 8] = [
     ("lookup", "lookup, 16-bit tags", Within(2.0), Some(Within(3.0))),
     ("lookup-unique", "lookup, unique", Within(2.0), Some(Within(3.0))),
     ("read", "read 10,000 values", Within(5.0), Some(Target::None)),
-    ("filter-number", "filter by <", Within(15.0), None),
-    ("filter-text", "filter by LIKE", Within(15.0), None),
+    ("filter-number", "filter by <", Within(15.0), Some(Target::None)),
+    ("filter-text", "filter by LIKE", Within(15.0), Some(Target::None)),
     ("sort-number", "sort numbers", Within(15.0), None),
     ("sort-text", "sort text", Within(15.0), None),
     ("sum", "sum", Within(15.0), None),

@@ -16,9 +16,11 @@ use crate::{
     worker::unexpected,
 };
 
+/// Stored values in the order in which they will be printed, each with what the worker made of it.
+type Queue = VecDeque<(Bytes, Option<Bytes>)>;
+
 thread_local! {
-    /// Stored values in the order in which they will be printed, each with what the worker made of it.
-    static READY: RefCell<Option<VecDeque<(Bytes, Option<Bytes>)>>> = const { RefCell::new(None) };
+    static READY: RefCell<Option<Queue>> = const { RefCell::new(None) };
     /// The last statement whose stored rows had nothing more to hand over.
     static EXHAUSTED: Cell<Option<i64>> = const { Cell::new(None) };
 }

@@ -25,6 +25,12 @@ fn round_trips_grow_with_keys_and_not_with_values() {
     assert_eq!(round_trips("SELECT v FROM t WHERE v BETWEEN 1 AND 999 AND v NOT IN (1, 2, 3)"), 1);
     assert_eq!(round_trips("SELECT 1 FROM t WHERE bsse_readable(v)"), 1);
     assert_eq!(round_trips("EXPLAIN SELECT 1 FROM t WHERE v = 1 OR v > 2"), 0);
+    assert_eq!(round_trips("SELECT count(*) FROM t a JOIN t b USING (v) GROUP BY v"), 1);
     assert!(round_trips("SELECT sum(v), avg(v) FROM t") <= 3 + ROWS / 200);
     assert_eq!(round_trips(&format!("SET work_mem = '64kB'; {sort}")), 1);
+
+    // The request for the tag confirms the session.
+    round_trips("SELECT bsse_create_blind_index('t', 'v'); SET enable_seqscan = off");
+    round_trips("SELECT 1 FROM t WHERE v = '919'");
+    assert_eq!(round_trips("SELECT 1 FROM t WHERE v = '838'"), 1);
 }

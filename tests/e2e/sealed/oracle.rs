@@ -4,8 +4,8 @@ use bsse_client::{Command, HeadlineOptions, IndexShape, Intent, Kind, Reveal};
 use bsse_crypto::Key;
 use bsse_wire::{
     Aggregate, Bytes, Change, Changes, ColumnChange, ColumnId, FilterColumn, Fold, HeadlineRequest,
-    IndexDefinition, IndexState, Operation, Pair, Reply, Row, Scoring, SearchRequest, Selection,
-    Term, Test, WriteGoal, WriteRequest,
+    IndexDefinition, IndexState, Operation, Pair, Question, Reply, Row, Scoring, SearchRequest,
+    Selection, Term, Test, WriteGoal, WriteRequest,
     value::{Header, Scope, Value},
 };
 
@@ -138,7 +138,7 @@ fn the_token_alone_yields_no_plaintext_and_no_key() {
     }
 
     let Ok(Reply::Session(info)) = scene.operate(Operation::Describe) else { panic!("no session") };
-    assert!(info.key.is_none());
+    assert!(info.key.is_none() && info.hash_key.is_none());
     assert_eq!(scene.reseal(id, &a), a);
     let probe = Operation::Tag { column: id, probe: a.clone() };
     assert!(matches!(scene.operate(probe), Ok(Reply::Tag(None))));
@@ -213,6 +213,47 @@ fn exactly_the_comparisons_that_have_leave_are_answered() {
     };
     assert_eq!(taken_by(&Operation::Hash), ["grouped", "sorted", "eq"]);
     assert_eq!(taken_by(&|value| fold(Aggregate::Max, vec![Term::Value(value)])), ["sorted"]);
+
+    let mut all = values.map(|value| value.1).to_vec();
+    let mut damaged = all[2].clone();
+    *damaged.last_mut().unwrap() ^= 1;
+    all.extend([damaged, vec![1, 2, 3].into(), scene.text(intent("t.private"), "basalt")]);
+    batches_answer_as_single_requests_do(&scene, &all);
+}
+
+fn batches_answer_as_single_requests_do(scene: &Scene, values: &[Bytes]) {
+    let agree = |question, alone: &dyn Fn(&Bytes) -> Operation| {
+        let expected = values.iter().map(|value| match scene.operate(alone(value)) {
+            Ok(Reply::Holds(holds)) => Some(holds.into()),
+            Ok(Reply::Hash(hash)) => Some(hash),
+            _ => None,
+        });
+        let reply = scene.operate(Operation::AskEach(question, values.to_vec()));
+        let Ok(Reply::Answers(answers)) = reply else { panic!("no answers") };
+        assert_eq!(answers, expected.collect::<Vec<_>>());
+    };
+    agree(Question::Hash, &|value| Operation::Hash(value.clone()));
+    for test in [Test::Equal, Test::Less, Test::Like, Test::ILike] {
+        for probe in values {
+            let question =
+                |probe_is_left| Question::Compare { test, probe: probe.clone(), probe_is_left };
+            agree(question(false), &|value| Operation::Compare(test, pair(value, probe)));
+            agree(question(true), &|value| Operation::Compare(test, pair(probe, value)));
+        }
+    }
+
+    let reply = scene.operate(Operation::PrintEach(values.to_vec()));
+    let Ok(Reply::Printed(printed)) = reply else { panic!("not printed") };
+    let seen = |value: &Bytes| {
+        let (header, plain) =
+            (Value::parse(value).unwrap().header, scene.client.open(value).unwrap());
+        (format!("{header:?}"), value.len(), plain.bytes.to_vec())
+    };
+    let alone = values.iter().map(|value| match scene.operate(Operation::Print(value.clone())) {
+        Ok(Reply::Value(value)) => Some(seen(&value)),
+        _ => None,
+    });
+    assert!(printed.iter().map(|value| value.as_ref().map(seen)).eq(alone));
 }
 
 #[test]
