@@ -9,7 +9,7 @@ use bsse_wire::{
 };
 
 use crate::{
-    opener::{Opener, Plain},
+    opener::{Opener, Parser, Plain},
     session::Context,
 };
 
@@ -24,9 +24,10 @@ const SEALED_INT4_TERMS: u64 = 1 << 32;
 pub fn fold(context: &Context, fold: &Fold) -> Result<Reply, Failure> {
     let partials = Partials::new(context, fold.aggregate);
     let (mut state, mut opener) = (None, Opener::new(&context.keyring));
+    let mut parser = Parser::default();
     for term in &fold.terms {
         let (plain, is_partial) = match term {
-            Term::Value(value) => (opener.plain(&Value::parse(value)?)?, false),
+            Term::Value(value) => (opener.plain(&parser.parse(value)?)?, false),
             Term::Partial(partial) => (partials.open(partial)?, true),
         };
         state = Some(match fold.aggregate {

@@ -6,7 +6,7 @@ use bsse_wire::{Bytes, Failure, MAX_BATCH, Pair, Question, Reply, Test, value::V
 
 use crate::{
     leave,
-    opener::{Opener, Plain},
+    opener::{Opener, Parser, Plain},
     session::Context,
 };
 
@@ -33,8 +33,8 @@ pub fn ask_each(
     if values.len() > MAX_BATCH {
         return Err(Failure::unexpected_message());
     }
-    let mut opener = Opener::new(&context.keyring);
-    let values = values.iter().map(|value| Value::parse(value));
+    let (mut opener, mut parser) = (Opener::new(&context.keyring), Parser::default());
+    let values = values.iter().map(|value| parser.parse(value));
     let answers = match *question {
         Question::Hash => {
             let hasher = hasher(context);

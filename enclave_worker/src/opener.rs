@@ -20,6 +20,18 @@ pub struct Opener<'a> {
     last: Option<(Header<'a>, Key)>,
 }
 
+/// Parses values that come together. Neighbours mostly share a header, too.
+#[derive(Default)]
+pub struct Parser<'a>(Option<Value<'a>>);
+
+impl<'a> Parser<'a> {
+    /// Does as [`Value::parse`] does.
+    pub fn parse(&mut self, bytes: &'a [u8]) -> Result<Value<'a>, Failure> {
+        let value = self.0.map_or_else(|| Value::parse(bytes), |last| last.parse_next(bytes))?;
+        Ok(*self.0.insert(value))
+    }
+}
+
 impl<'a> Opener<'a> {
     pub fn new(keyring: &'a Keyring) -> Self {
         Self { keyring, last: None }

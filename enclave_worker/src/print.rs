@@ -6,7 +6,11 @@ use bsse_wire::{
     value::{Intent, Value},
 };
 
-use crate::{leave::Standing, opener::Opener, session::Context};
+use crate::{
+    leave::Standing,
+    opener::{Opener, Parser},
+    session::Context,
+};
 
 pub struct Printer<'a> {
     context: &'a Context,
@@ -21,8 +25,8 @@ pub fn print(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
 
 /// A value that fails is left out. The backend asks for it alone, if its statement gets that far.
 pub fn print_each(context: &Context, values: &[Bytes]) -> Reply {
-    let mut printer = Printer::new(context);
-    let printed = values.iter().map(|value| printer.hand_over(&Value::parse(value).ok()?).ok());
+    let (mut printer, mut parser) = (Printer::new(context), Parser::default());
+    let printed = values.iter().map(|value| printer.hand_over(&parser.parse(value).ok()?).ok());
     Reply::Printed(printed.collect())
 }
 

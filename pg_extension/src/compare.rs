@@ -93,8 +93,8 @@ fn value_not_ilike(call: Call) -> Option<bool> {
 /// "unknown", so another keyring's value is an error here. Sorts use [`sort_order`].
 #[pg_extern]
 fn value_cmp(call: Call) -> i32 {
-    let order =
-        Operands::of(&call.operand(0), &call.operand(1), Keep::Briefly).map(Operands::order);
+    let (left, right) = (call.operand(0), call.operand(1));
+    let order = Operands::of(Session::require(), &left, &right, Keep::Briefly).map(Operands::order);
     order.ok_or_else(Failure::other_keyring).or_raise() as i32
 }
 
@@ -201,8 +201,8 @@ impl Comparator for SortOrder {
 /// Other keyrings' values come last, in an arbitrary order. None ties with another, since a merge
 /// join takes a tie for a match.
 fn sort_order(left: &Argument, right: &Argument) -> Ordering {
-    Operands::of(left, right, Keep::ForSort).map(Operands::order).unwrap_or_else(|| {
-        let session = Session::require();
+    let session = Session::require();
+    Operands::of(session, left, right, Keep::ForSort).map(Operands::order).unwrap_or_else(|| {
         let [left, right] = [left, right].map(|v| (!is_readable(session, v.stored()), v.stored()));
         left.cmp(&right).then(Ordering::Less)
     })
@@ -219,7 +219,8 @@ fn greater(call: Call) -> Option<bool> {
 fn holds(test: Test, left: &Argument, right: &Argument) -> Option<bool> {
     let session = Session::require();
     let foreseen = session.is_sealed().then(|| ahead::test(session, test, left, right)).flatten();
-    foreseen.or_else(|| Operands::of(left, right, Keep::Briefly).map(|both| both.test(test)))
+    foreseen
+        .or_else(|| Operands::of(session, left, right, Keep::Briefly).map(|both| both.test(test)))
 }
 
 /// Anyone can write a token that names a keyring, so the worker confirms it, once a transaction.

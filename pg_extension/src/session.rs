@@ -159,23 +159,18 @@ impl Session {
             .or_raise()
     }
 
-    /// Decrypts `bytes`, which [`Value::parse`] made `value` of.
-    pub fn open(self, bytes: &[u8], value: &Value) -> Zeroizing<Vec<u8>> {
+    /// Decrypts a value, and says what it holds. `None` if it is another keyring's.
+    pub fn open(self, stored: &[u8]) -> Option<(Content, Zeroizing<Vec<u8>>)> {
         let client = self.client().or_raise();
         let Some(own_key) = &client.key else { raise(plaintext_wanted()) };
-        if client.header(value.header.content) == value.header {
-            return value.open(own_key).or_raise();
-        }
-        lent::open(&client, value).map(OrRaise::or_raise).unwrap_or_else(|| {
-            let Reply::Plaintext { plain, key } = self.call(Operation::Open(bytes.to_vec().into()))
-            else {
-                unexpected()
+        let at_hand = Value::skim(stored).and_then(|value| {
+            let opened = match client.header(value.header.content) == value.header {
+                true => value.open(own_key),
+                false => lent::open(&client, &value)?,
             };
-            if let Some(key) = key.and_then(|key| key.to_key()) {
-                lent::keep(&client, value, &key);
-            }
-            plain.0
-        })
+            Some((value.header.content, opened.ok()?))
+        });
+        at_hand.or_else(|| self.open_by_worker(&client, stored))
     }
 
     /// A direct session's hash of an opened value. Hashes reach temporary files, so they are keyed,
@@ -232,6 +227,26 @@ impl Session {
     /// Its epoch is the keyring's newest, but the session may have ended.
     fn current_client(self) -> Option<Rc<Client>> {
         self.last_client().filter(|client| client.is_current(keyring::generation()))
+    }
+
+    /// This also finds out what is wrong with a value that does not open.
+    fn open_by_worker(
+        self,
+        client: &Client,
+        stored: &[u8],
+    ) -> Option<(Content, Zeroizing<Vec<u8>>)> {
+        let value = Value::parse(stored).or_raise();
+        if value.header.keyring != self.keyring() {
+            return None;
+        }
+        let Reply::Plaintext { plain, key } = self.call(Operation::Open(stored.to_vec().into()))
+        else {
+            unexpected()
+        };
+        if let Some(key) = key.and_then(|key| key.to_key()) {
+            lent::keep(client, &value, &key);
+        }
+        Some((value.header.content, plain.0))
     }
 
     fn describe(self, generation: u64) -> Result<Rc<Client>, Failure> {

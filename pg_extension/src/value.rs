@@ -56,10 +56,13 @@ fn value_from_plain(call: Call) -> Option<Vec<u8>> {
 fn value_out(stored: &[u8]) -> CString {
     let text = match Session::current() {
         Some(session) if session.is_sealed() => value::to_text(&session.hand_over(stored)),
-        Some(session) => reveal(session, stored).text(),
+        Some(session) => {
+            let (kind, plain) = open(session, stored);
+            Cell::print(kind, &plain)
+        }
         None => value::to_text(stored),
     };
-    CString::new(text).expect("text holds no NUL")
+    CString::new(text).ok().ok_or_else(value::damaged).or_raise()
 }
 
 #[pg_extern]
@@ -127,11 +130,15 @@ fn accept(content: Content, given: &[u8], read: impl FnOnce(Kind) -> Vec<u8>) ->
 }
 
 fn reveal<'a>(session: Session, stored: &[u8]) -> Cell<'a> {
-    let value = Value::parse(stored).or_raise();
-    let plain = session.open(stored, &value);
-    match value.header.content {
-        Content::Value(kind) => Cell::from_plaintext(kind, &plain),
-        Content::Query => Cell::from_plaintext(Kind::Text, query_text(&plain).as_bytes()),
+    let (kind, plain) = open(session, stored);
+    Cell::from_plaintext(kind, &plain)
+}
+
+/// A query comes out as text.
+fn open(session: Session, stored: &[u8]) -> (Kind, Zeroizing<Vec<u8>>) {
+    match session.open(stored).ok_or_else(Failure::other_keyring).or_raise() {
+        (Content::Value(kind), plain) => (kind, plain),
+        (Content::Query, plain) => (Kind::Text, Zeroizing::new(query_text(&plain).into())),
     }
 }
 

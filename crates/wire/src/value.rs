@@ -156,7 +156,11 @@ impl<'a> Header<'a> {
             let message = format!("an encrypted value is damaged, or has unknown format {version}");
             return Err(Failure::corrupt(message).hint("If a newer bsse wrote it, upgrade."));
         }
-        Self::split(bytes).ok_or_else(damaged)
+        let is_sound = |(_, body): &(Self, &[u8])| {
+            let head = bytes[..bytes.len() - body.len()].split_last_chunk();
+            head.is_some_and(|(fields, &sum)| sum == checksum(fields))
+        };
+        Self::split(bytes).filter(is_sound).ok_or_else(damaged)
     }
 
     /// `None` if the key is never lent: its holder could pass for a sealed client.
@@ -254,7 +258,7 @@ impl<'a> Header<'a> {
         let (&id, rest) = rest.split_first_chunk()?;
         let (&tag_len, rest) = rest.split_first()?;
         let (tag, rest) = rest.split_at_checked(tag_len.into())?;
-        let (&sum, body) = rest.split_first_chunk()?;
+        let (_checksum, body) = rest.split_first_chunk::<4>()?;
         let sealed = |intent| Scope::Sealed { salt: id, intent };
         let scope = match (scope, tag.len()) {
             (0, 0) => Scope::Session { salt: id },
@@ -277,21 +281,34 @@ impl<'a> Header<'a> {
             (17, 0) => sealed(Intent::Word),
             _ => return None,
         };
-        let header = Self { content: Content::from_code(content)?, keyring, epoch, scope };
-        (sum == checksum(&bytes[..bytes.len() - rest.len()])).then_some((header, body))
+        Some((Self { content: Content::from_code(content)?, keyring, epoch, scope }, body))
     }
 }
 
 impl<'a> Value<'a> {
     /// Checks all that can be checked without a key.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Failure> {
-        let (header, body) = Header::parse(bytes)?;
-        match body.len().checked_sub(SEAL_OVERHEAD) {
-            Some(len @ 1..) if len == padded_len(len - 1) => {
-                Ok(Self { header, head: &bytes[..bytes.len() - body.len()], body })
-            }
-            _ => Err(damaged()),
+        Self::assemble(bytes, Header::parse(bytes)?).ok_or_else(damaged)
+    }
+
+    /// Like [`Value::parse`], and quicker if the value has the same header as this one.
+    pub fn parse_next(&self, bytes: &'a [u8]) -> Result<Self, Failure> {
+        match bytes.strip_prefix(self.head) {
+            Some(body) => Self::assemble(bytes, (self.header, body)).ok_or_else(damaged),
+            None => Self::parse(bytes),
         }
+    }
+
+    /// Like [`Value::parse`], but for the checksum. Believe nothing in the header until the value has
+    /// opened, which authenticates it too.
+    pub fn skim(bytes: &'a [u8]) -> Option<Self> {
+        Self::assemble(bytes, Header::split(bytes)?)
+    }
+
+    fn assemble(bytes: &'a [u8], (header, body): (Header<'a>, &'a [u8])) -> Option<Self> {
+        let len = body.len().checked_sub(SEAL_OVERHEAD)?;
+        let head = &bytes[..bytes.len() - body.len()];
+        (len == padded_len(len.checked_sub(1)?)).then_some(Self { header, head, body })
     }
 
     /// Like [`Value::parse`], for a value that must hold `content`.
@@ -463,9 +480,15 @@ mod tests {
         let key = Key::random();
         let value = HEADER.seal(&key, b"amber").unwrap();
         let code = |bytes: &[u8]| Value::parse(bytes).and_then(|v| v.open(&key)).unwrap_err().code;
+        let sound = Value::parse(&value).unwrap();
         for at in 0..value.len() {
             let mut changed = value.clone();
             changed[at] ^= 1;
+            for bytes in [&changed, &value[..at]] {
+                assert!(Value::skim(bytes).is_none_or(|value| value.open(&key).is_err()));
+                let header = |value: Value| format!("{:?}", value.header);
+                assert_eq!(sound.parse_next(bytes).map(header), Value::parse(bytes).map(header));
+            }
             assert_eq!(code(&changed), Code::DATA_CORRUPTED);
             assert_eq!(code(&value[..at]), Code::DATA_CORRUPTED);
         }

@@ -69,8 +69,12 @@ pub fn get_or_open(
     let keep = if stored.len() > largest_value() / BRIEF { Keep::ForSort } else { keep };
     with_cache(session, |cache| cache.get(stored, keep)).or_else(|| {
         let plain = Rc::new(open()?);
-        let entry = Entry { stored: stored.to_vec(), plain: Rc::clone(&plain) };
-        with_cache(session, |cache| cache.insert(entry, keep));
+        with_cache(session, |cache| match keep {
+            Keep::Briefly => cache.insert_briefly(stored, Rc::clone(&plain)),
+            Keep::ForSort => {
+                cache.insert(Entry { stored: stored.to_vec(), plain: Rc::clone(&plain) })
+            }
+        });
         Some(plain)
     })
 }
@@ -105,18 +109,24 @@ impl Cache {
             (None, Keep::Briefly) => None,
             (None, Keep::ForSort) => {
                 let entry = self.older.remove(&key)?;
-                self.insert(entry, keep);
+                self.insert(entry);
                 self.get(stored, keep)
             }
         }
     }
 
-    fn insert(&mut self, entry: Entry, keep: Keep) {
-        let key = fingerprint(&entry.stored);
-        if let Keep::Briefly = keep {
-            self.brief[key as usize % BRIEF] = Some(entry);
-            return;
+    fn insert_briefly(&mut self, stored: &[u8], plain: Rc<Plain>) {
+        match &mut self.brief[fingerprint(stored) as usize % BRIEF] {
+            Some(entry) => {
+                stored.clone_into(&mut entry.stored);
+                entry.plain = plain;
+            }
+            place => *place = Some(Entry { stored: stored.to_vec(), plain }),
         }
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        let key = fingerprint(&entry.stored);
         if self.recent_size > HALF_SIZE * work_mem() {
             self.older = mem::take(&mut self.recent);
             self.recent_size = 0;

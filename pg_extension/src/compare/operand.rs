@@ -6,10 +6,7 @@ use std::{cmp::Ordering, rc::Rc};
 
 use bsse_crypto::Zeroizing;
 use bsse_value::{Kind, like};
-use bsse_wire::{
-    Code, Failure, Operation, Pair, Reply, Test,
-    value::{Content, Value},
-};
+use bsse_wire::{Code, Failure, Operation, Pair, Reply, Test, value::Content};
 
 use super::{
     cache::{self, Keep},
@@ -34,14 +31,20 @@ pub enum Operands {
 pub struct Plain {
     kind: Kind,
     bytes: Zeroizing<Vec<u8>>,
-    /// `None` where the plaintext is its own sort key.
-    key: Option<Zeroizing<Vec<u8>>>,
+    key: SortKey,
+}
+
+enum SortKey {
+    /// The plaintext is its own.
+    Same,
+    /// That of an `int8`, for an integer of any width.
+    Integer(Zeroizing<[u8; 8]>),
+    Other(Zeroizing<Vec<u8>>),
 }
 
 impl Operands {
     /// `None` if either belongs to another keyring. At least one must be encrypted.
-    pub fn of(left: &Argument, right: &Argument, keep: Keep) -> Option<Self> {
-        let session = Session::require();
+    pub fn of(session: Session, left: &Argument, right: &Argument, keep: Keep) -> Option<Self> {
         let open = |value: &Argument| open(session, value.stored(), keep);
         let beside = |opened: &Plain, cell: Cell| Rc::new(Plain::beside(opened.kind, cell));
         Some(match (left.plain(), right.plain()) {
@@ -96,14 +99,8 @@ impl Operands {
 impl Plain {
     /// Opens a value of the session's keyring; `None` if it is another's.
     pub fn open(session: Session, stored: &[u8]) -> Option<Self> {
-        let value = Value::parse(stored).or_raise();
-        let Content::Value(kind) = value.header.content else { unexpected() };
-        if value.header.keyring == session.keyring() {
-            return Some(Self::new(kind, session.open(stored, &value)));
-        }
-        // Anyone can write a token that names a keyring.
-        session.client().or_raise();
-        None
+        let (Content::Value(kind), bytes) = session.open(stored)? else { unexpected() };
+        Some(Self::new(kind, bytes))
     }
 
     /// A number that orders as the value does, wherever two such numbers differ.
@@ -119,8 +116,13 @@ impl Plain {
     }
 
     fn new(kind: Kind, bytes: Zeroizing<Vec<u8>>) -> Self {
-        let is_own_key = matches!(kind, Kind::Text | Kind::Bytea | Kind::Uuid);
-        let key = (!is_own_key).then(|| Zeroizing::new(kind.sort_key(&bytes).or_raise()));
+        let integer = |n: i64| SortKey::Integer(Zeroizing::new((n ^ i64::MIN).to_be_bytes()));
+        let key = match kind {
+            Kind::Text | Kind::Bytea | Kind::Uuid => SortKey::Same,
+            Kind::Int4 if let Ok(n) = bytes[..].try_into() => integer(i32::from_be_bytes(n).into()),
+            Kind::Int8 if let Ok(n) = bytes[..].try_into() => integer(i64::from_be_bytes(n)),
+            _ => SortKey::Other(Zeroizing::new(kind.sort_key(&bytes).or_raise())),
+        };
         Self { kind, bytes, key }
     }
 
@@ -131,11 +133,17 @@ impl Plain {
     }
 
     fn key(&self) -> &[u8] {
-        self.key.as_ref().unwrap_or(&self.bytes)
+        match &self.key {
+            SortKey::Same => &self.bytes,
+            SortKey::Integer(key) => &key[..],
+            SortKey::Other(key) => key,
+        }
     }
 
     fn compare(&self, other: &Self) -> Ordering {
-        if self.kind == other.kind {
+        if let (SortKey::Integer(left), SortKey::Integer(right)) = (&self.key, &other.key) {
+            u64::from_be_bytes(**left).cmp(&u64::from_be_bytes(**right))
+        } else if self.kind == other.kind {
             self.key().cmp(other.key())
         } else if self.kind.compared_as(other.kind).is_some() {
             self.kind.compare(&self.bytes, other.kind, &other.bytes).or_raise()

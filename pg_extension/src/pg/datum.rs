@@ -74,6 +74,19 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// The [text](Cell::text) of a plaintext. The commonest kinds need no datum for that.
+    pub fn print(kind: Kind, plain: &[u8]) -> String {
+        match kind {
+            Kind::Text | Kind::Citext if let Ok(text) = str::from_utf8(plain) => {
+                // With room for a NUL.
+                String::with_capacity(text.len() + 1) + text
+            }
+            Kind::Int4 if let Ok(n) = plain.try_into() => i32::from_be_bytes(n).to_string(),
+            Kind::Int8 if let Ok(n) = plain.try_into() => i64::from_be_bytes(n).to_string(),
+            _ => Self::from_plaintext(kind, plain).text(),
+        }
+    }
+
     /// The kind of a datum of a plain type.
     pub fn kind(self) -> Kind {
         self.ty.kind()

@@ -2,12 +2,9 @@
 
 use std::cell::Cell;
 
-use pgrx::{
-    pg_guard,
-    pg_sys::{self, QueryDesc, ScanDirection, ffi::pg_guard_ffi_boundary},
-};
+use pgrx::pg_sys::{self, QueryDesc};
 
-use super::output;
+use super::{output, version};
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ExecutorRun_hook_type> = const { Cell::new(None) };
@@ -35,45 +32,18 @@ pub fn install() {
     // SAFETY: hooks are chained this way, once, as the library loads.
     unsafe {
         NEXT_HOOK.set(pg_sys::ExecutorRun_hook);
-        pg_sys::ExecutorRun_hook = Some(run);
+        pg_sys::ExecutorRun_hook = Some(version::run_executor);
     }
 }
 
-#[cfg(not(feature = "pg18"))]
-#[pg_guard]
-unsafe extern "C-unwind" fn run(
-    query: *mut QueryDesc,
-    direction: ScanDirection::Type,
-    count: u64,
-    once: bool,
-) {
-    // SAFETY: the arguments are passed on as they came.
-    unsafe {
-        watch(query, || match NEXT_HOOK.get() {
-            Some(next) => pg_guard_ffi_boundary(|| next(query, direction, count, once)),
-            None => pg_sys::standard_ExecutorRun(query, direction, count, once),
-        });
-    }
-}
-
-#[cfg(feature = "pg18")]
-#[pg_guard]
-unsafe extern "C-unwind" fn run(query: *mut QueryDesc, direction: ScanDirection::Type, count: u64) {
-    // SAFETY: the arguments are passed on as they came.
-    unsafe {
-        watch(query, || match NEXT_HOOK.get() {
-            Some(next) => pg_guard_ffi_boundary(|| next(query, direction, count)),
-            None => pg_sys::standard_ExecutorRun(query, direction, count),
-        });
-    }
-}
-
+/// The body of the hook. `run` calls the next one, if there is any, or else PostgreSQL's function.
+///
 /// # Safety
 /// `query` has been started, and `run` runs it.
-unsafe fn watch(query: *mut QueryDesc, run: impl FnOnce()) {
+pub unsafe fn watch(query: *mut QueryDesc, run: impl FnOnce(pg_sys::ExecutorRun_hook_type)) {
     RUNS.set(RUNS.get() + 1);
     let _outer = Outer(RUNNING.replace(Some(Run { query, number: RUNS.get() })));
-    unsafe { output::in_batches(query, run) };
+    unsafe { output::in_batches(query, || run(NEXT_HOOK.get())) };
 }
 
 impl Drop for Outer {

@@ -43,7 +43,7 @@ struct Batch {
     len: usize,
 }
 
-/// The values of the rows that follow, if a portal is sending rows that it has stored.
+/// The values of the rows that follow, if a portal is sending rows that it has stored and has more.
 pub fn next_stored_values() -> Option<Vec<Bytes>> {
     // SAFETY: the store and its rows' layout last as long as the portal. It is read through a
     // pointer of our own, and the portal's, which is number 0, is selected again afterwards.
@@ -53,8 +53,8 @@ pub fn next_stored_values() -> Option<Vec<Bytes>> {
         if store.is_null() || layout.is_null() {
             return None;
         }
-        Some(scope::with_scratch_memory(|| {
-            let mut batch = Batch::new(layout);
+        let mut batch = Some(Batch::new(layout)).filter(|batch| !batch.columns.is_empty())?;
+        scope::with_scratch_memory(|| {
             let slot =
                 pg_sys::MakeSingleTupleTableSlot(layout, &raw const pg_sys::TTSOpsMinimalTuple);
             let reader = pg_sys::tuplestore_alloc_read_pointer(store, 0);
@@ -65,8 +65,8 @@ pub fn next_stored_values() -> Option<Vec<Bytes>> {
             }
             pg_sys::tuplestore_select_read_pointer(store, 0);
             pg_sys::ExecDropSingleTupleTableSlot(slot);
-            batch.values
-        }))
+            (batch.len > 0).then_some(batch.values)
+        })
     }
 }
 

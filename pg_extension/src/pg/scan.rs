@@ -10,7 +10,7 @@ use pgrx::{
     pg_sys::{self, Datum, ItemPointerData, NodeTag, ScanDirection::ForwardScanDirection},
 };
 
-use super::{executor, operator::Argument, transaction};
+use super::{executor, operator::Argument, transaction, version};
 
 /// A column of a sequential or bitmap scan, which stands at the row that an operand came from.
 pub struct Source<'a> {
@@ -127,7 +127,7 @@ impl<'a> Source<'a> {
             places.extend(numbers.iter().map(|&row| (block, row)).filter(|&place| place > here));
             places.len() < rows && (block < here.0 || !numbers.is_empty())
         };
-        unsafe { each_page((*self.scan.cast::<pg_sys::BitmapHeapScanState>()).tbm, add) };
+        unsafe { version::each_page((*self.scan.cast::<pg_sys::BitmapHeapScanState>()).tbm, add) };
         places.truncate(rows);
         places
     }
@@ -165,40 +165,6 @@ unsafe extern "C-unwind" fn find(node: *mut pg_sys::PlanState, search: *mut c_vo
             }
         }
         pg_sys::planstate_tree_walker(node, Some(find), search)
-    }
-}
-
-/// Goes through a bitmap for as long as `each` returns true. Several iterators may, at once.
-#[cfg(not(feature = "pg18"))]
-unsafe fn each_page(bitmap: *mut pg_sys::TIDBitmap, mut each: impl FnMut(u32, &[u16]) -> bool) {
-    unsafe {
-        let pages = pg_sys::tbm_begin_iterate(bitmap);
-        while let Some(page) = pg_sys::tbm_iterate(pages).as_ref()
-            && each(page.blockno, page.offsets.as_slice(page.ntuples.max(0) as usize))
-        {}
-        pg_sys::tbm_end_iterate(pages);
-    }
-}
-
-#[cfg(feature = "pg18")]
-unsafe fn each_page(bitmap: *mut pg_sys::TIDBitmap, mut each: impl FnMut(u32, &[u16]) -> bool) {
-    // Each row takes up a line pointer of four bytes.
-    let mut rows = [0; pg_sys::BLCKSZ as usize / 4];
-    unsafe {
-        let pages = pg_sys::tbm_begin_private_iterate(bitmap);
-        let mut page = pg_sys::TBMIterateResult::default();
-        while pg_sys::tbm_private_iterate(pages, &mut page) {
-            let count = match page.lossy {
-                true => 0,
-                false => {
-                    pg_sys::tbm_extract_page_tuple(&mut page, rows.as_mut_ptr(), rows.len() as u32)
-                }
-            };
-            if !each(page.blockno, &rows[..count as usize]) {
-                break;
-            }
-        }
-        pg_sys::tbm_end_private_iterate(pages);
     }
 }
 

@@ -42,6 +42,76 @@ pub unsafe extern "C-unwind" fn check_permissions(
     }
 }
 
+/// Runs a query, or fetches from a cursor.
+#[pgrx::pg_guard]
+#[cfg(not(feature = "pg18"))]
+pub unsafe extern "C-unwind" fn run_executor(
+    query: *mut pg_sys::QueryDesc,
+    direction: pg_sys::ScanDirection::Type,
+    count: u64,
+    once: bool,
+) {
+    unsafe {
+        super::executor::watch(query, |next| match next {
+            Some(next) => {
+                pg_sys::ffi::pg_guard_ffi_boundary(|| next(query, direction, count, once))
+            }
+            None => pg_sys::standard_ExecutorRun(query, direction, count, once),
+        });
+    }
+}
+
+/// Runs a query, or fetches from a cursor.
+#[pgrx::pg_guard]
+#[cfg(feature = "pg18")]
+pub unsafe extern "C-unwind" fn run_executor(
+    query: *mut pg_sys::QueryDesc,
+    direction: pg_sys::ScanDirection::Type,
+    count: u64,
+) {
+    unsafe {
+        super::executor::watch(query, |next| match next {
+            Some(next) => pg_sys::ffi::pg_guard_ffi_boundary(|| next(query, direction, count)),
+            None => pg_sys::standard_ExecutorRun(query, direction, count),
+        });
+    }
+}
+
+/// Goes through a bitmap for as long as `each` returns true. A lossy page has no rows.
+#[cfg(not(feature = "pg18"))]
+pub unsafe fn each_page(bitmap: *mut pg_sys::TIDBitmap, mut each: impl FnMut(u32, &[u16]) -> bool) {
+    unsafe {
+        let pages = pg_sys::tbm_begin_iterate(bitmap);
+        while let Some(page) = pg_sys::tbm_iterate(pages).as_ref()
+            && each(page.blockno, page.offsets.as_slice(page.ntuples.max(0) as usize))
+        {}
+        pg_sys::tbm_end_iterate(pages);
+    }
+}
+
+/// Goes through a bitmap for as long as `each` returns true. A lossy page has no rows.
+#[cfg(feature = "pg18")]
+pub unsafe fn each_page(bitmap: *mut pg_sys::TIDBitmap, mut each: impl FnMut(u32, &[u16]) -> bool) {
+    // Each row takes up a line pointer of four bytes.
+    let mut rows = [0; pg_sys::BLCKSZ as usize / 4];
+    unsafe {
+        let pages = pg_sys::tbm_begin_private_iterate(bitmap);
+        let mut page = pg_sys::TBMIterateResult::default();
+        while pg_sys::tbm_private_iterate(pages, &mut page) {
+            let count = match page.lossy {
+                true => 0,
+                false => {
+                    pg_sys::tbm_extract_page_tuple(&mut page, rows.as_mut_ptr(), rows.len() as u32)
+                }
+            };
+            if !each(page.blockno, &rows[..count as usize]) {
+                break;
+            }
+        }
+        pg_sys::tbm_end_private_iterate(pages);
+    }
+}
+
 /// The columns of a descriptor, dropped ones too. They live as long as it does.
 pub unsafe fn attributes<'a>(layout: pg_sys::TupleDesc) -> &'a [pg_sys::FormData_pg_attribute] {
     unsafe {

@@ -21,7 +21,7 @@ type Queue = VecDeque<(Bytes, Option<Bytes>)>;
 
 thread_local! {
     static READY: RefCell<Option<Queue>> = const { RefCell::new(None) };
-    /// The last statement whose stored rows had nothing more to hand over.
+    /// The last statement in which reading stored rows ahead found no value, and so was given up.
     static EXHAUSTED: Cell<Option<i64>> = const { Cell::new(None) };
 }
 
