@@ -69,7 +69,7 @@ fn results_and_scans_take_few_round_trips() {
         "SELECT id FROM secret WHERE name ILIKE 'N5%' OR size IN (1, 2, 838)",
         "SELECT id, size > 500 FROM secret",
         "UPDATE secret SET id = id WHERE size >= 10 RETURNING id, size, name",
-        "BEGIN; DECLARE c SCROLL CURSOR FOR SELECT name FROM secret WHERE size > 9 ORDER BY id;
+        "BEGIN; DECLARE c SCROLL CURSOR FOR SELECT name FROM secret WHERE size > 9 ORDER BY -id;
          FETCH 1000 c; FETCH BACKWARD 300 c; FETCH 1 c; FETCH ALL c; COMMIT",
         "SET work_mem = '64kB'; UPDATE secret SET id = id RETURNING id, size, name; RESET work_mem",
     ] {
