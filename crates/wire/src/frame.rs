@@ -63,16 +63,16 @@ pub fn read<T: DeserializeOwned>(stream: &mut impl Read) -> Result<T, Error> {
     if len > MAX_LEN {
         return Err(Error::TooLong);
     }
-    let Wiped(body) = &mut Wiped::default();
-    while body.len() < len {
-        let filled = body.len();
+    let mut body = Wiped::default();
+    while body.0.len() < len {
+        let filled = body.0.len();
         // Growing in place could leave a copy behind.
-        let mut larger = Zeroizing::new(vec![0; len.min(TRUSTED_LEN.max(2 * filled))]);
-        larger[..filled].copy_from_slice(&body);
+        let mut larger = Wiped(vec![0; len.min(TRUSTED_LEN.max(2 * filled))]);
+        larger.0[..filled].copy_from_slice(&body.0);
+        stream.read_exact(&mut larger.0[filled..])?;
         body = larger;
-        stream.read_exact(&mut body[filled..])?;
     }
-    match postcard::take_from_bytes(body) {
+    match postcard::take_from_bytes(&body.0) {
         Ok((message, [])) => Ok(message),
         _ => Err(Error::Malformed),
     }
