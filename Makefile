@@ -98,7 +98,7 @@ test: setup manifest-test firmware-test cargo-test isolation regress ## Run ever
 versions-test: setup ## Run every test on each PostgreSQL, and pg_upgrade (V='15 18')
 	@scripts/test-versions $(V)
 
-pg-upgrade-test: setup ## Test pg_upgrade from PG_CONFIG's version to another (V=18)
+pg-upgrade-test: setup ## Test pg_upgrade from 15, or PG_CONFIG, to another version (V=18)
 	@scripts/test-versions --upgrade-to $(or $(V),18)
 
 package-test: package ## Install the package, and from a clone, in a private root; run the README's example
