@@ -8,14 +8,15 @@ SET enable_seqscan = off;
 SET jit = off;
 
 -- The rows that a condition finds, and how many candidates the blind index gave for them.
+-- Ordering by the bare id would tempt PostgreSQL 16 and later to scan the primary key instead.
 CREATE FUNCTION lookup(source text, condition text, OUT ids int[], OUT candidates numeric) LANGUAGE plpgsql AS $$
 DECLARE
-    query constant text := format('SELECT array_agg(id ORDER BY id) FROM %s WHERE %s', source, condition);
+    query constant text := format('SELECT array_agg(id ORDER BY id + 0) FROM %s WHERE %s', source, condition);
     plan jsonb;
 BEGIN
     EXECUTE query INTO ids;
     EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
-    SELECT sum((node ->> key)::numeric) INTO candidates
+    SELECT sum((node ->> key)::numeric)::bigint INTO candidates
     FROM jsonb_path_query(plan, 'strict $.** ? (@."Node Type" == "Bitmap Heap Scan")') node,
          unnest('{Actual Rows, Rows Removed by Index Recheck, Rows Removed by Filter}'::text[]) key;
 END $$;
@@ -37,14 +38,14 @@ SELECT * FROM lookup('keeper', (SELECT format('tag IN (%s, ''vole'')', string_ag
 
 -- Generic plans and joins.
 SET plan_cache_mode = force_generic_plan;
-PREPARE find AS SELECT array_agg(id ORDER BY id) FROM keeper WHERE tag = $1;
+PREPARE find AS SELECT array_agg(id) FROM keeper WHERE tag = $1;
 EXPLAIN (COSTS OFF) EXECUTE find('vole');
 EXECUTE find('vole');
 EXECUTE find(NULL);
 RESET plan_cache_mode;
 SET enable_hashjoin = off;
 SET enable_mergejoin = off;
-EXPLAIN (COSTS OFF) SELECT count(*) FROM keeper a JOIN keeper b USING (tag) WHERE a.id > 0;
+EXPLAIN (COSTS OFF) SELECT count(*) FROM keeper a JOIN keeper b ON b.tag = a.tag WHERE a.id > 0;
 SELECT count(*) FROM keeper a JOIN keeper b USING (tag) WHERE a.id > 0;
 
 -- The search index followed the re-sealing, and follows an upsert.

@@ -18,7 +18,7 @@ fn candidates(sql: &mut Session, query: &str) -> usize {
     let heap_scans = plan.lines().filter(|line| line.contains("Bitmap Heap Scan"));
     let removed = labels.iter().flat_map(|label| plan.split(label).skip(1));
     let counts = heap_scans.filter_map(|line| line.split("rows=").nth(1)).chain(removed);
-    counts.map(|text| text.split_whitespace().next().unwrap().parse::<usize>().unwrap()).sum()
+    counts.map(|text| text.split([' ', '.', '\n']).next().unwrap().parse::<usize>().unwrap()).sum()
 }
 
 fn assert_no_leak(cluster: &Cluster) {

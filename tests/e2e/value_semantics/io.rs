@@ -34,6 +34,17 @@ fn read(oracle: &mut Oracle, kind: Kind, literals: &[String]) -> Vec<(String, Ou
         .collect()
 }
 
+/// We read these too, whatever the server's version: a space before an exponent.
+fn only_15_reads(kind: Kind, literal: &str) -> bool {
+    let exponent = literal.split_once(['e', 'E']).map(|(_, exponent)| exponent);
+    kind == Kind::Numeric && exponent.is_some_and(|text| text.starts_with(char::is_whitespace))
+}
+
+/// From 18 on, PostgreSQL takes `GMT` for the abbreviation of a zone such as `GMT-02:00`.
+fn is_ambiguous(zone: &str, literal: &str) -> bool {
+    zone.starts_with("GMT") && literal.ends_with("GMT")
+}
+
 #[test]
 fn names_and_oids_are_the_catalogs() {
     let mut oracle = Oracle::new();
@@ -85,8 +96,10 @@ fn a_damaged_literal_is_refused_or_means_the_same() {
         let sound = literals::valid(kind, 30, &mut rng);
         let damaged =
             sound.iter().cycle().take(8000).map(|literal| literals::damage(literal, &mut rng));
-        let accepted: Vec<_> =
-            damaged.filter(|literal| kind.parse(literal, &oracle.settings).is_ok()).collect();
+        let accepted: Vec<_> = damaged
+            .filter(|literal| kind.parse(literal, &oracle.settings).is_ok())
+            .filter(|literal| !only_15_reads(kind, literal))
+            .collect();
         assert_same(&format!("{kind}, {style}"), read(&mut oracle, kind, &accepted));
     }
 }
@@ -124,7 +137,8 @@ fn time_zones_and_date_styles_are_followed() {
             oracle.set("DateStyle", style);
             for kind in MOMENTS {
                 let what = format!("{kind} in {zone}, {style}");
-                let literals = literals::valid(kind, 100, &mut rng);
+                let mut literals = literals::valid(kind, 100, &mut rng);
+                literals.retain(|literal| !is_ambiguous(zone, literal));
                 assert_same(&what, read(&mut oracle, kind, &literals));
 
                 // What was printed need not read back, but it must not be misread.
@@ -193,6 +207,7 @@ fn assignment_casts_give_the_same_values() {
     for (from, zone, targets) in sources.chain(zoned.into_iter().flatten()) {
         oracle.set("TimeZone", zone);
         let mut literals = literals::valid(from, 60, &mut rng);
+        literals.retain(|literal| !is_ambiguous(zone, literal));
         // West of Greenwich PostgreSQL casts its first instant to a date that it cannot read.
         literals.retain(|literal| zone == "UTC" || literal != "4714-11-24 BC");
         for &to in targets {
