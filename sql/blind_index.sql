@@ -45,7 +45,7 @@ EXECUTE find(NULL);
 RESET plan_cache_mode;
 SET enable_hashjoin = off;
 SET enable_mergejoin = off;
-EXPLAIN (COSTS OFF) SELECT count(*) FROM keeper a JOIN keeper b ON b.tag = a.tag WHERE a.id > 0;
+EXPLAIN (COSTS OFF) SELECT count(*) FROM keeper a JOIN keeper b USING (tag) WHERE a.id > 0 \g | grep -o 'Index .*'
 SELECT count(*) FROM keeper a JOIN keeper b USING (tag) WHERE a.id > 0;
 
 -- The search index followed the re-sealing, and follows an upsert.
