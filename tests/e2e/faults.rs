@@ -13,8 +13,8 @@ mod model;
 use std::collections::BTreeMap;
 use std::{env, fs};
 
-use bsse_client::{Subject, Trust};
-use bsse_tests::{Database, MEMBER, Options, PASSWORD, disk::Disk, scan, succeed};
+use bsse_client::Subject;
+use bsse_tests::{Database, MEMBER, Options, PASSWORD, disk::Disk, scan, sealed, succeed};
 use fastrand::Rng;
 use openssl::{base64, hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer};
 
@@ -110,7 +110,7 @@ fn make_connections_cheap(database: &Database) {
 }
 
 fn check_data(database: &Database, mut clients: Vec<Client>) {
-    let trust = Trust::open(database.cluster().dir().join("trust.toml"), database.name());
+    let trust = sealed::trust(database);
     for subject in
         [Subject::Table("public.note"), Subject::Vault("standard"), Subject::Vault("oblivious")]
     {
