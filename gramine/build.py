@@ -63,7 +63,8 @@ def arguments(words: list[str]) -> argparse.Namespace:
     add("--listen", default="127.0.0.1:5477", help="a loopback address (%(default)s)")
     add("--state", default="/var/lib/bsse-sgx", help="for the sealed key (%(default)s)")
     add("--memory", type=number(128), default=512, help="the worker's budget in MB (%(default)s)")
-    add("--connections", type=number(1), default=200, help="the most at once (%(default)s)")
+    # 200 backends, their nested calls and the mergers; the enclave still fits in 2 GB.
+    add("--connections", type=number(1), default=320, help="the most at once (%(default)s)")
     add("--svn", type=number(0), default=1, help="the security version (%(default)s)")
     add("--edmm", action="store_true", help="commit memory on demand; needs SGX2 and Linux 6")
     return parser.parse_args(words)

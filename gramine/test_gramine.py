@@ -59,8 +59,8 @@ UNSAFE_CHANGES = [
     ('path = "/lib"', 'path = "/dev/attestation"', "fs.mounts"),
     ('"file:bsse"', '"dev:tty"', "fs.mounts"),
     ('{ type = "tmpfs" }', '{ type = "untrusted_shm" }', "fs.root"),
-    ("max_threads = 216", "max_threads = 215", "max_threads"),
-    ("fds.limit = 232", "fds.limit = 231", "fds.limit"),
+    ("max_threads = 336", "max_threads = 335", "max_threads"),
+    ("fds.limit = 352", "fds.limit = 351", "fds.limit"),
 ]
 
 

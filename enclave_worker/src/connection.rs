@@ -10,8 +10,10 @@ use crate::{
     channel::{self, Carrier},
     column, compare, device, epoch,
     keyring::Channel,
-    leave, members,
-    peer::{Peer, Stream},
+    leave,
+    line::Line,
+    members,
+    peer::Peer,
     print, search,
     session::{Context, Presented, Session},
     vault,
@@ -19,8 +21,8 @@ use crate::{
 };
 
 /// Serves requests until the peer goes.
-pub fn serve(worker: &Worker, stream: Box<dyn Stream>) {
-    let mut connection = Connection { worker, peer: Peer::new(stream), context: None };
+pub fn serve(worker: &Worker, line: Line) {
+    let mut connection = Connection { worker, peer: Peer::new(line), context: None };
     while let Some(request) = connection.peer.request() {
         let outcome = connection.handle(request);
         connection.peer.end(outcome);

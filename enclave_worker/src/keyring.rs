@@ -29,6 +29,10 @@ pub use self::{
 /// The longest name of a keyring or member, in bytes.
 const MAX_NAME_LEN: usize = 256;
 
+/// Past this many epochs, only an owner starts another. Each transaction presents them all to the
+/// worker, and none is ever dropped. Owners have no limit, so that they can always revoke.
+const MAX_EPOCHS: usize = 10_000;
+
 /// One version of a keyring, opened by one member.
 pub struct Keyring {
     record: Vec<u8>,
@@ -69,6 +73,12 @@ impl Keyring {
         let Unlocked { record, roster, secrets, .. } = unlock(worker_key, &self.record, who)?;
         let mut draft = Draft::after(record, roster, secrets);
         change(&mut draft)?;
+        if self.access < Access::Owner && draft.epochs() > self.epochs.len().max(MAX_EPOCHS) {
+            let message = format!("the keyring has reached the limit of {MAX_EPOCHS} key epochs");
+            return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message).hint(
+                "Have an owner make the change. They can revoke a member and add them again.",
+            ));
+        }
         draft.seal(worker_key)
     }
 

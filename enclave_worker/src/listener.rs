@@ -3,7 +3,7 @@
 use std::{
     fs::{self, Permissions},
     io::{self, ErrorKind},
-    net::{SocketAddr, TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener},
     os::{
         fd::AsFd,
         unix::{
@@ -12,16 +12,19 @@ use std::{
         },
     },
     path::{Path, PathBuf},
-    sync::{Arc, mpsc},
+    sync::Arc,
     thread,
     time::Duration,
 };
 
-use bsse_wire::{Code, Failure};
+use bsse_wire::{Code, Failure, Message, frame};
+use clap::{Args, value_parser};
 
 use crate::{
     connection,
-    peer::{Peer, Stream},
+    line::{Line, Socket},
+    room::Room,
+    watch::Watch,
     worker::Worker,
 };
 
@@ -29,20 +32,36 @@ use crate::{
 /// guard page below it, so the deepest input that is allowed must fit with room to spare.
 pub const STACK: usize = 2 << 20;
 
-/// How long a peer that is being refused may be silent.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(1);
-
 /// How long to wait for descriptors or memory to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// How often the keys of sessions that have timed out are wiped.
-const SWEEP_PERIOD: Duration = Duration::from_secs(10);
+const SWEEP_SECONDS: u64 = 10;
+
+// What peers may take. An enclave has a fixed number of threads, so the limit on connections must
+// be reached before that is.
+#[derive(Args)]
+pub struct Limits {
+    /// The most connections at once. Each takes a thread and a file descriptor
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u16).range(1..))]
+    max_connections: u16,
+    /// The size of the long messages that are worked on at once; more wait their turn
+    #[arg(long, value_name = "MB", default_value_t = 256, value_parser = value_parser!(u32).range(1..))]
+    message_memory: u32,
+    /// How long a peer may stall in a request, or with memory that others wait for
+    #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    patience: u32,
+}
 
 /// A UNIX socket, or loopback TCP for Gramine, which offers the host nothing else.
 pub enum Listener {
     Unix(UnixListener, PathBuf),
     Tcp(TcpListener),
 }
+
+trait Accepted: Socket + AsFd {}
+
+impl<S: Socket + AsFd> Accepted for S {}
 
 impl Listener {
     pub fn bind(address: &str) -> io::Result<Self> {
@@ -62,14 +81,17 @@ impl Listener {
         }
     }
 
-    /// An enclave has a fixed number of threads, so `limit` must be reached before that is.
-    pub fn serve(&self, worker: &Worker, limit: usize) -> ! {
-        let seats = Arc::new(());
+    pub fn serve(&self, worker: &Worker, limits: &Limits) -> ! {
+        let room = Arc::new(Room::new((limits.message_memory as usize) << 20));
+        let watch = Watch::new(limits.max_connections.into(), limits.patience);
         thread::scope(|scope| {
             scope.spawn(|| {
-                loop {
-                    thread::sleep(SWEEP_PERIOD);
-                    worker.sessions.sweep();
+                for second in 1u64.. {
+                    thread::sleep(Duration::from_secs(1));
+                    watch.tick(worker.engine.budget().waiting() > 0 || room.is_short());
+                    if second % SWEEP_SECONDS == 0 {
+                        worker.sessions.sweep();
+                    }
                 }
             });
             loop {
@@ -81,31 +103,26 @@ impl Listener {
                         continue;
                     }
                 };
-                // A thread that cannot start drops what it was given, so the socket follows later.
-                let (sender, receiver) = mpsc::channel::<Box<dyn Socket>>();
-                let started = take_seat(&seats, limit, &*socket).and_then(|seat| {
-                    thread::Builder::new().stack_size(STACK).spawn_scoped(scope, move || {
-                        let _seat = seat;
-                        if let Ok(socket) = receiver.recv() {
-                            connection::serve(worker, socket);
-                        }
-                    })
+                let line = Line::new(socket.clone(), &room);
+                let admitted = watch.admit(&line).and_then(|()| require_descriptor(&*socket));
+                let started = admitted.and_then(|()| {
+                    let thread = thread::Builder::new().stack_size(STACK);
+                    thread.spawn_scoped(scope, move || connection::serve(worker, line))
                 });
-                match started {
-                    Ok(_) => drop(sender.send(socket)),
-                    Err(cause) => turn_away(socket, &cause),
+                if let Err(cause) = started {
+                    turn_away(&*socket, &cause);
                 }
             }
         })
     }
 
-    fn accept(&self) -> io::Result<Box<dyn Socket>> {
+    fn accept(&self) -> io::Result<Arc<dyn Accepted>> {
         match self {
-            Self::Unix(listener, _) => Ok(Box::new(listener.accept()?.0)),
+            Self::Unix(listener, _) => Ok(Arc::new(listener.accept()?.0)),
             Self::Tcp(listener) => {
                 let (stream, _) = listener.accept()?;
                 stream.set_nodelay(true)?;
-                Ok(Box::new(stream))
+                Ok(Arc::new(stream))
             }
         }
     }
@@ -123,44 +140,23 @@ impl Listener {
     }
 }
 
-trait Socket: Stream + AsFd {
-    fn wait_at_most(&self, time: Duration) -> io::Result<()>;
+/// With no descriptor left over, the next peer could not even be refused, and would hang.
+fn require_descriptor(socket: &dyn Accepted) -> io::Result<()> {
+    socket.as_fd().try_clone_to_owned().map(drop)
 }
 
-impl Socket for UnixStream {
-    fn wait_at_most(&self, time: Duration) -> io::Result<()> {
-        self.set_read_timeout(Some(time))
-    }
-}
-
-impl Socket for TcpStream {
-    fn wait_at_most(&self, time: Duration) -> io::Result<()> {
-        self.set_read_timeout(Some(time))
-    }
-}
-
-/// A connection counts for as long as it holds a clone of `seats`.
-fn take_seat(seats: &Arc<()>, limit: usize, socket: &dyn Socket) -> io::Result<Arc<()>> {
-    if Arc::strong_count(seats) > limit {
-        return Err(io::Error::other(format!("it has reached its limit of {limit}")));
-    }
-    // With no descriptor left over, the next peer could not even be refused, and would hang.
-    socket.as_fd().try_clone_to_owned()?;
-    Ok(Arc::clone(seats))
-}
-
-/// Waits for the request first: closing a socket with unread bytes would lose the answer.
-fn turn_away(socket: Box<dyn Socket>, cause: &io::Error) {
+/// Answers without waiting for the request, so that a silent peer holds up no other. A new socket
+/// always has room for the answer, which can still be read once it is closed.
+fn turn_away(socket: &dyn Accepted, cause: &io::Error) {
     let message = format!("the bsse worker can take no more connections: {cause}");
     eprintln!("bsse-worker: {message}");
-    if socket.wait_at_most(REFUSAL_PATIENCE).is_ok() {
-        let mut peer = Peer::new(socket);
-        if peer.request().is_some() {
-            peer.end(Err(Failure::new(Code::TOO_MANY_CONNECTIONS, message).hint(
-                "Retry later, or raise the worker's --max-connections and its limits on threads \
-                 and open files.",
-            )));
-        }
+    let failure = Failure::new(Code::TOO_MANY_CONNECTIONS, message).hint(
+        "Retry later, or raise the worker's --max-connections and its limits on threads and open \
+         files.",
+    );
+    let mut answer = Vec::new();
+    if frame::write(&mut answer, &Message::End(Err(failure))).is_ok() {
+        let _ = socket.send(&answer);
     }
 }
 

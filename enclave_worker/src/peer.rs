@@ -1,24 +1,27 @@
 //! The other end of a connection: usually a PostgreSQL backend, but never trusted to be one.
 
-use std::io::{Read, Write};
+use std::io::BufRead;
 
-use bsse_wire::{Answer, Code, Failure, Message, Need, Reply, Request, frame};
+use bsse_wire::{Answer, Code, Failure, Message, Need, Reply, Request, frame, vault::VaultNeed};
 
-pub trait Stream: Read + Write + Send {}
+use crate::line::{Line, Turn};
 
-impl<T: Read + Write + Send> Stream for T {}
-
-pub struct Peer(frame::Buffered<Box<dyn Stream>>);
+pub struct Peer(frame::Buffered<Line>);
 
 impl Peer {
-    pub fn new(stream: Box<dyn Stream>) -> Self {
-        Self(frame::Buffered::new(stream))
+    pub fn new(line: Line) -> Self {
+        Self(frame::Buffered::new(line))
     }
 
     /// The next request; `None` once the peer has gone or has sent something else.
     pub fn request(&mut self) -> Option<Request> {
+        self.0.fill_buf().ok()?;
+        self.0.get_mut().begin(Turn::Request);
         match frame::read(&mut self.0) {
-            Ok(request) => Some(request),
+            Ok(request) => {
+                self.0.get_mut().begin(Turn::Holding);
+                Some(request)
+            }
             Err(frame::Error::Io(_)) => None,
             Err(error) => {
                 self.end(Err(failure(&error)));
@@ -29,6 +32,14 @@ impl Peer {
 
     /// One round trip in the middle of an exchange.
     pub fn ask(&mut self, need: Need) -> Result<Answer, Failure> {
+        // These may wait for a lock or run a user's policy, and come with no memory reserved.
+        let turn = match need {
+            Need::Manifest(_) | Need::Arrange(_) | Need::Vault(VaultNeed::Head { .. }) => {
+                Turn::Free
+            }
+            _ => Turn::Holding,
+        };
+        self.0.get_mut().begin(turn);
         frame::write(self.0.get_mut(), &Message::Need(need))
             .and_then(|()| frame::read(&mut self.0))
             .map_err(|error| failure(&error))
@@ -36,10 +47,12 @@ impl Peer {
 
     /// Ends an exchange. If the peer has gone, the next [`Peer::request`] finds out.
     pub fn end(&mut self, outcome: Result<Reply, Failure>) {
+        self.0.get_mut().begin(Turn::Free);
         let sent = frame::write(self.0.get_mut(), &Message::End(outcome));
         if let Err(error @ frame::Error::TooLong) = sent {
             self.end(Err(failure(&error)));
         }
+        self.0.get_mut().rest();
     }
 }
 

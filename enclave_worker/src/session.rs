@@ -285,3 +285,25 @@ impl Presented {
         Some(Context { session, keyring: self.1.upgrade()? })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_keyring_has_sessions_up_to_the_limit_and_takes_none_from_another() {
+        let sessions = Sessions::default();
+        let open = |keyring| {
+            let mut identity = Identity::default();
+            identity.keyring = keyring;
+            sessions.open(Session::new(identity, "app".into(), Duration::ZERO))
+        };
+        let tokens: Vec<_> = (0..MAX_SESSIONS).map(|_| open([1; 16]).unwrap()).collect();
+        let refusal = open([1; 16]).unwrap_err();
+        assert_eq!(refusal.code, Code::PROGRAM_LIMIT_EXCEEDED);
+        assert!(refusal.message.contains("100000 sessions"));
+        open([2; 16]).unwrap();
+        sessions.close(&tokens[0], "app");
+        open([1; 16]).unwrap();
+    }
+}

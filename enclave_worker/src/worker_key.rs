@@ -1,6 +1,7 @@
 //! The worker's own key, without which a stolen dump allows no guess at a password.
 
 mod cache;
+mod options;
 
 use std::{
     fs::{self, File},
@@ -13,7 +14,7 @@ use std::{
 use bsse_crypto::{Key, Zeroizing};
 use bsse_wire::{Code, Failure};
 
-pub use self::cache::Cache;
+pub use self::{cache::Cache, options::KeyOptions};
 
 /// The file is this, then the key in hexadecimal, on one line.
 const PREFIX: &str = "bsse-worker-key-1:";

@@ -49,8 +49,13 @@ pub fn exchange_with(
 ) -> Result<Reply, Failure> {
     let address = settings::worker();
     let mut open = |mut connection: Connection| {
-        send(connection.stream.get_mut(), &mut connection.presented)?;
-        Ok((frame::read(&mut connection.stream)?, connection))
+        match send(connection.stream.get_mut(), &mut connection.presented) {
+            // A worker that turns a connection away says why, and does not wait for the request.
+            Ok(()) | Err(frame::Error::Io(_)) => {
+                Ok((frame::read(&mut connection.stream)?, connection))
+            }
+            Err(error) => Err(error),
+        }
     };
     // An idle connection may be to a worker that has since been restarted.
     let idle = IDLE.with_borrow_mut(Vec::pop).filter(|idle| idle.address == address);

@@ -98,6 +98,10 @@ impl Draft {
         self.secrets.epochs.push(Key::random());
     }
 
+    pub(super) fn epochs(&self) -> usize {
+        self.secrets.epochs.len()
+    }
+
     pub(super) fn add_member(
         &mut self,
         gate: &Gate,

@@ -162,4 +162,26 @@ mod tests {
         let failure = Keyring::open_record(&worker_key, &create(), &who).err().unwrap();
         assert_eq!(failure.code, Code::DATA_CORRUPTED);
     }
+
+    #[test]
+    fn past_the_limit_only_an_owner_starts_an_epoch() {
+        let (worker_key, engine) = (&Key::random(), Engine::new(128 << 20));
+        let gate = Gate { worker_key, budget: engine.budget(), throttle: &Throttle::default() };
+        let record = gate.create(&ana("right"), Channel::Direct).unwrap().record;
+        let who = gate.log_in(Some(&record), &ana("right"), Channel::Direct).ok().unwrap();
+        let start = |record: &[u8], access, epochs| {
+            let keyring = Keyring::open_record(worker_key, record, &who).ok().unwrap();
+            let next = Keyring { access, ..keyring }.amend(worker_key, &who, |draft| {
+                (0..epochs).for_each(|_| draft.start_epoch());
+                Ok(())
+            });
+            next.map(|next| next.record)
+        };
+        let full = start(&record, Access::Reader, super::super::MAX_EPOCHS - 1).unwrap();
+        let refusal = start(&full, Access::Writer, 1).unwrap_err();
+        assert_eq!(refusal.code, Code::PROGRAM_LIMIT_EXCEEDED);
+        assert!(refusal.message.contains("10000 key epochs"));
+        let beyond = start(&full, Access::Owner, 1).unwrap();
+        assert!(start(&beyond, Access::Writer, 0).is_ok());
+    }
 }

@@ -27,6 +27,7 @@ enum Lock {
 }
 
 /// Someone who has proved their password or certificate.
+#[cfg_attr(test, derive(Default))]
 pub struct Identity {
     pub keyring: Id,
     pub name: String,

@@ -27,6 +27,7 @@ const SLOTS: usize = 1 << 14;
 pub struct Throttle {
     salt: [u8; 16],
     slots: Vec<Mutex<Debt>>,
+    patience: Duration,
 }
 
 /// When the failures so far will have been paid for.
@@ -36,7 +37,8 @@ struct Debt(Instant);
 impl Default for Throttle {
     fn default() -> Self {
         let none = Debt(Instant::now());
-        Self { salt: random(), slots: (0..SLOTS).map(|_| Mutex::new(none)).collect() }
+        let slots = (0..SLOTS).map(|_| Mutex::new(none)).collect();
+        Self { salt: random(), slots, patience: PATIENCE }
     }
 }
 
@@ -49,7 +51,7 @@ impl Throttle {
         member: &str,
         check: impl FnOnce() -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let mut debt = self.slot(keyring, member).try_lock_for(PATIENCE).ok_or_else(|| {
+        let mut debt = self.slot(keyring, member).try_lock_for(self.patience).ok_or_else(|| {
             Failure::new(Code::TOO_MANY_CONNECTIONS, "too many logins are waiting under this name")
                 .hint("Try again. Someone may be guessing the password.")
         })?;
@@ -93,6 +95,15 @@ mod tests {
             debt.add(now);
         }
         assert_eq!(debt.delay(now + COST), Duration::ZERO);
+    }
+
+    #[test]
+    fn a_login_that_does_not_get_its_turn_gives_up() {
+        let throttle = Throttle { patience: Duration::from_millis(1), ..Throttle::default() };
+        let attempt = || throttle.attempt([1; 16], "ana", || Ok(()));
+        let refusal = throttle.attempt([1; 16], "ana", attempt).unwrap_err();
+        assert_eq!(refusal.code, Code::TOO_MANY_CONNECTIONS);
+        assert_eq!(attempt(), Ok(()));
     }
 
     #[test]

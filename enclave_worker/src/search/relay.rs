@@ -117,12 +117,12 @@ impl Store for Relay<'_, '_> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::net::UnixStream;
+    use std::{os::unix::net::UnixStream, sync::Arc};
 
     use bsse_wire::{Answer, Message, Need, frame};
 
     use super::*;
-    use crate::peer::Peer;
+    use crate::{line::Line, peer::Peer, room::Room};
 
     /// Writes segments 0 to 9 to a backend that stores only the first `stored`. Returns whether
     /// that had a thread of its own, unless it failed, and the segments that the backend was given.
@@ -138,7 +138,8 @@ mod tests {
             }
             seen
         });
-        let (mut peer, caller) = (Peer::new(Box::new(ours)), thread::current().id());
+        let line = Line::new(Arc::new(ours), &Arc::new(Room::new(1)));
+        let (mut peer, caller) = (Peer::new(line), thread::current().id());
         let outcome = run(&mut PeerStore::new(&mut peer), Some(budget), |relay| {
             (0..10).try_for_each(|n| relay.write([n; 16], Vec::new()))?;
             Ok(thread::current().id() != caller)
