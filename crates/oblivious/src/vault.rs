@@ -49,17 +49,7 @@ pub(crate) struct Limits {
 /// Checks the limits of a new vault, and gives its head an empty tree. No bucket exists until it
 /// is first written.
 pub fn create(head: &mut Head) -> Result<()> {
-    let Limits { capacity, document_size, top } = Limits::of(head)?;
-    for (name, value, limit) in [
-        ("capacity", capacity, MAX_CAPACITY),
-        ("document_size", document_size, MAX_DOCUMENT_SIZE),
-        ("top", top, MAX_TOP as u32),
-    ] {
-        if value > limit {
-            let message = format!("a vault's {name} is at most {limit}");
-            return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
-        }
-    }
+    Limits::of(head)?;
     head.state = encode(&Roots::default());
     Ok(())
 }
@@ -160,13 +150,22 @@ impl Vault<'_> {
 }
 
 impl Limits {
+    /// Checked each time, since whoever holds the keyring's keys can write any into a head.
     fn of(head: &Head) -> Result<Self> {
-        match head.definition.profile {
-            Profile::Oblivious { capacity, document_size, top } => {
-                Ok(Self { capacity, document_size, top })
+        let Profile::Oblivious { capacity, document_size, top } = head.definition.profile else {
+            return Err(Failure::unexpected_message());
+        };
+        for (name, value, limit) in [
+            ("capacity", capacity, MAX_CAPACITY),
+            ("document_size", document_size, MAX_DOCUMENT_SIZE),
+            ("top", top, MAX_TOP as u32),
+        ] {
+            if value > limit {
+                let message = format!("a vault's {name} is at most {limit}");
+                return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
             }
-            Profile::Standard => Err(Failure::unexpected_message()),
         }
+        Ok(Self { capacity, document_size, top })
     }
 
     /// The longest outcome.

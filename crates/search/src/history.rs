@@ -8,7 +8,7 @@
 use bsse_crypto::{random, sha256};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, MALFORMED, Result};
 
 type Digest = [u8; 32];
 
@@ -23,6 +23,7 @@ pub struct Mark {
 
 /// A state and its ancestors. The default has no state yet.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "(Option<Mark>, Vec<Digest>)")]
 pub struct History {
     newest: Option<Mark>,
     /// The roots of the complete subtrees, oldest first: one for each set bit of their leaves' count.
@@ -92,6 +93,17 @@ impl History {
         let height = (leaves ^ seen.number).ilog2();
         let place = (leaves >> height).count_ones() as usize - 1;
         Some((*self.peaks.get(place)?, height))
+    }
+}
+
+/// A stored history must have one peak for each bit that is set in its length.
+impl TryFrom<(Option<Mark>, Vec<Digest>)> for History {
+    type Error = Error;
+
+    fn try_from((newest, peaks): (Option<Mark>, Vec<Digest>)) -> Result<Self> {
+        let length = newest.map_or(0, |newest| newest.number.saturating_add(1));
+        let is_sound = length < 1 << 63 && length.count_ones() as usize == peaks.len();
+        is_sound.then_some(Self { newest, peaks }).ok_or(MALFORMED)
     }
 }
 

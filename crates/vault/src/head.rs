@@ -34,7 +34,9 @@ impl Head {
         let plain = sealer.open(b"head", &sealed).map(Zeroizing::new);
         match plain.ok_or_else(|| damaged("its head fails authentication"))?.split_first() {
             Some((&FORMAT, body)) => {
-                postcard::from_bytes(body).map_err(|_| damaged("its head is malformed"))
+                let head = postcard::from_bytes(body).ok();
+                head.filter(|head: &Self| head.history.mark().is_some())
+                    .ok_or_else(|| damaged("its head is malformed"))
             }
             _ => Err(Failure::new(Code::FEATURE_NOT_SUPPORTED, "a newer bsse wrote the vault")
                 .hint("Upgrade bsse-worker.")),

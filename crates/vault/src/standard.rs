@@ -197,7 +197,14 @@ impl Work<'_> {
 
 impl Contents {
     fn decode(state: &[u8]) -> Result<Self, Failure> {
-        if state.is_empty() { Ok(Self::default()) } else { decode(state) }
+        let contents = if state.is_empty() { Self::default() } else { decode(state)? };
+        if contents.is_plausible() { Ok(contents) } else { Err(malformed()) }
+    }
+
+    fn is_plausible(&self) -> bool {
+        let runs = self.shelf.runs().chain(self.records.runs()).map(|run| run.blocks);
+        let blocks = runs.chain(self.records.segments.iter().map(|roll| roll.blocks));
+        blocks.fold(0, u64::saturating_add) <= run::MAX_BLOCKS && self.shelf.is_plausible()
     }
 
     /// Its size follows from the number of runs, which the server knows.

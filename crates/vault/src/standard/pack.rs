@@ -115,6 +115,13 @@ impl Pack {
         })
     }
 
+    /// Whether its numbers fit its run.
+    pub fn is_plausible(&self) -> bool {
+        // A full page weighs twice its size.
+        let heaviest = 2 * self.run.blocks * PAYLOAD as u64;
+        (1..=self.run.blocks).contains(&self.pages) && self.weight.max(self.dead) <= heaviest
+    }
+
     /// The page that would have `hash`.
     pub fn page_of(&self, hash: &Hash) -> u64 {
         page_of(hash, self.pages)
@@ -128,7 +135,7 @@ impl Pack {
     }
 
     pub fn document(&self, entry: &Entry) -> Slice<'_> {
-        self.data(entry.offset + u64::from(entry.lead), entry.len as usize)
+        self.data(entry.offset.saturating_add(entry.lead.into()), entry.len as usize)
     }
 
     /// The entry's lead if it has one, and else its document.
@@ -141,7 +148,7 @@ impl Pack {
     }
 
     fn data(&self, offset: u64, len: usize) -> Slice<'_> {
-        self.run.slice(self.pages * PAYLOAD as u64 + offset, len)
+        self.run.slice(offset.saturating_add(self.pages * PAYLOAD as u64), len)
     }
 
     /// Writes the table of `entries`, which are sorted, and has `fill` write their documents.
@@ -156,7 +163,7 @@ impl Pack {
             entry.offset = size as u64;
             size += entry.size();
         }
-        let pages = pages_for(&entries);
+        let pages = pages_for(&entries).ok_or_else(malformed)?;
         let (mut writer, mut rest) = (Writer::new(), &entries[..]);
         for number in 0..pages {
             let page;
@@ -175,17 +182,17 @@ impl Pack {
 }
 
 /// Enough pages that none overflows. At half full one rarely does, and no one can aim at a page
-/// without the key of the hashes.
-fn pages_for(entries: &[Entry]) -> u64 {
+/// without the key of the hashes. `None` if someone has.
+fn pages_for(entries: &[Entry]) -> Option<u64> {
     let overflows = |pages| {
         let mut spans = entries.windows(PAGE_ENTRIES + 1);
         spans.any(|span| page_of(&span[0].hash, pages) == page_of(&span[PAGE_ENTRIES].hash, pages))
     };
     let mut pages = size_class(entries.len().div_ceil(PAGE_ENTRIES / 2).max(1));
     while overflows(pages as u64) {
-        pages = size_class(pages + 1);
+        pages = Some(size_class(pages + 1)).filter(|&pages| pages <= entries.len())?;
     }
-    pages as u64
+    Some(pages as u64)
 }
 
 /// Pages keep the order of the hashes.

@@ -19,6 +19,12 @@ pub const PAYLOAD: usize = BLOCK_SIZE - Gcm::OVERHEAD;
 /// The most blocks in one round trip.
 const CALL: usize = 1024;
 
+/// The most blocks that a read sets memory aside for before it has seen them.
+const ROUND: usize = 32 * CALL;
+
+/// No vault has more, which keeps sums of sizes from overflowing.
+pub const MAX_BLOCKS: u64 = 1 << 36;
+
 /// All that a head says of a run.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
@@ -60,7 +66,7 @@ impl Run {
     }
 
     pub fn slice(&self, start: u64, len: usize) -> Slice<'_> {
-        Slice { run: self, bytes: start..start + len as u64 }
+        Slice { run: self, bytes: start..start.saturating_add(len as u64) }
     }
 
     pub fn block(&self, number: u64) -> Slice<'_> {
@@ -80,24 +86,43 @@ impl Slice<'_> {
     }
 }
 
-/// The bytes of each slice. No cache has a part in this. A block is fetched once, and in the order
-/// of the labels, which is a shuffle.
+/// The bytes of each slice. No cache has a part in this.
+///
+/// Whoever holds a keyring's keys can write any size into a head. So memory is taken a round at a
+/// time, once the blocks of the round before have proved to be there.
 pub fn read(store: &mut dyn Store, slices: &[Slice]) -> Result<Vec<Vec<u8>>, Failure> {
+    if slices.iter().any(|slice| slice.blocks().end > slice.run.blocks) {
+        return Err(malformed());
+    }
+    let mut contents = vec![Vec::new(); slices.len()];
+    let places = slices.iter().enumerate();
+    let mut parts =
+        places.flat_map(|(place, slice)| slice.blocks().map(move |n| (place, n))).peekable();
+    while parts.peek().is_some() {
+        read_round(store, slices, parts.by_ref().take(ROUND), &mut contents)?;
+    }
+    Ok(contents)
+}
+
+/// Reads `parts`: a slice's place, and the number of one of its blocks. A block is fetched once, and
+/// in the order of the labels, which is a shuffle.
+fn read_round(
+    store: &mut dyn Store,
+    slices: &[Slice],
+    parts: impl Iterator<Item = (usize, u64)>,
+    contents: &mut [Vec<u8>],
+) -> Result<(), Failure> {
     let mut ciphers = HashMap::new();
     // For each label, the block's number and the slices that have a part of it.
     let mut wanted = BTreeMap::<Label, (u64, Vec<usize>)>::new();
-    for (place, slice) in slices.iter().enumerate() {
-        if slice.blocks().end > slice.run.blocks {
-            return Err(malformed());
-        }
-        let key = &slice.run.key.0;
+    for (place, number) in parts {
+        let Slice { run, bytes } = &slices[place];
+        let key = &run.key.0;
         let cipher = ciphers.entry(key.expose()).or_insert_with(|| Cipher::new(key));
-        for number in slice.blocks() {
-            wanted.entry(cipher.label(number)).or_insert((number, Vec::new())).1.push(place);
-        }
+        wanted.entry(cipher.label(number)).or_insert((number, Vec::new())).1.push(place);
+        let end = bytes.end.min((number + 1) * PAYLOAD as u64);
+        contents[place].resize((end - bytes.start) as usize, 0);
     }
-    let len = |slice: &Slice| (slice.bytes.end - slice.bytes.start) as usize;
-    let mut contents: Vec<_> = slices.iter().map(|slice| vec![0; len(slice)]).collect();
     let labels: Vec<_> = wanted.keys().copied().collect();
     fetch(store, &labels, |label, sealed| {
         let (number, places) = &wanted[label];
@@ -110,8 +135,7 @@ pub fn read(store: &mut dyn Store, slices: &[Slice]) -> Result<Vec<Vec<u8>>, Fai
                 .copy_from_slice(&block[(from - first) as usize..(to - first) as usize]);
         }
         Some(())
-    })?;
-    Ok(contents)
+    })
 }
 
 /// Hands `accept` the block of each label. It returns `None` if that is not authentic.

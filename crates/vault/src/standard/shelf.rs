@@ -37,6 +37,10 @@ impl Shelf {
         self.0.iter().map(|pack| &pack.run)
     }
 
+    pub fn is_plausible(&self) -> bool {
+        self.0.iter().all(Pack::is_plausible)
+    }
+
     /// Looks ids up. Each takes one page of every pack, wherever it is found and whether it is.
     pub fn find(&self, store: &mut dyn Store, ids: &[Hash]) -> Result<Vec<Option<Found>>, Failure> {
         let mut found = Vec::with_capacity(ids.len());
