@@ -27,6 +27,9 @@ pub struct Arguments {
     /// The longest message or COPY row from a client
     #[arg(long, value_name = "MB", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..=512))]
     max_message: u16,
+    /// The most clients at once. Each takes a thread and three file descriptors
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
+    max_connections: u16,
 }
 
 impl Arguments {
@@ -41,6 +44,7 @@ impl Arguments {
             tls: tls.transpose().context("cannot use --tls-cert and --tls-key")?,
             login: common.applicant()?,
             max_message: usize::from(self.max_message) << 20,
+            max_connections: self.max_connections.into(),
         };
         let address = match self.listen.parse() {
             Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),

@@ -6,6 +6,9 @@ use crate::message::{Reader, put_value};
 
 const MAX_DIMENSIONS: usize = 6;
 
+/// Sealing makes about 160 bytes of an element that was sent in two.
+const MAX_ELEMENTS: usize = 1_000_000;
+
 /// Replaces the elements of an array literal that are not NULL.
 ///
 /// Only braces, commas and bounds are copied, so no part of an element gets past `replace`. Whether
@@ -22,7 +25,7 @@ pub fn map_text(
         return Err(malformed());
     }
     let mut out = bounds.to_owned();
-    let mut depth = 0;
+    let (mut depth, mut elements) = (0, 0);
     loop {
         rest = rest.trim_start_matches(is_space);
         let item_is_due = depth == 0 || out.ends_with(['{', ',']);
@@ -34,6 +37,8 @@ pub fn map_text(
             '{' | '}' | ',' => return Err(malformed()),
             _ if !item_is_due => return Err(malformed()),
             _ => {
+                elements += 1;
+                check_length(elements)?;
                 match element(&mut rest)? {
                     Some(text) => put_element(&mut out, &replace(&text)?),
                     None => out.push_str("NULL"),
@@ -72,6 +77,7 @@ pub fn map_binary(
 ) -> Result<Vec<u8>, Failure> {
     let incorrect = |_| Failure::new(Code(*b"22P03"), "incorrect binary data format for an array");
     let (bounds, elements) = split_binary(array).map_err(incorrect)?;
+    check_length(elements.len())?;
     let mut out = [&array[..8], &new_type.to_be_bytes(), bounds].concat();
     for element in elements {
         put_value(&mut out, element.map(&mut replace).transpose()?.as_deref());
@@ -81,6 +87,7 @@ pub fn map_binary(
 
 type Elements<'a> = Vec<Option<&'a [u8]>>;
 
+/// Stops at the first element past the limit.
 fn split_binary(array: &[u8]) -> Result<(&[u8], Elements<'_>), Failure> {
     let mut reader = Reader(array);
     let (dimensions, flags, _type) = (reader.u32()? as usize, reader.u32()?, reader.u32()?);
@@ -92,8 +99,20 @@ fn split_binary(array: &[u8]) -> Result<(&[u8], Elements<'_>), Failure> {
     for bound in bounds.chunks(8) {
         count = count.saturating_mul(Reader(bound).u32()? as usize);
     }
-    let elements = (0..count).map(|_| reader.value()).collect::<Result<_, _>>()?;
-    reader.end().map(|()| (bounds, elements))
+    let elements = (0..count.min(MAX_ELEMENTS + 1)).map(|_| reader.value());
+    let elements = elements.collect::<Result<_, _>>()?;
+    if count <= MAX_ELEMENTS {
+        reader.end()?;
+    }
+    Ok((bounds, elements))
+}
+
+fn check_length(elements: usize) -> Result<(), Failure> {
+    if elements <= MAX_ELEMENTS {
+        return Ok(());
+    }
+    let message = format!("an array exceeds the limit of {MAX_ELEMENTS} elements");
+    Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message).hint("Store the values as rows."))
 }
 
 /// Takes one element, quoted or not, off the front.
@@ -185,5 +204,17 @@ mod tests {
         assert_eq!(double(&given), Ok(array(17, b"abab")));
         assert!((0..given.len()).all(|length| double(&given[..length]).is_err()));
         assert!(double(&[&given[..], b"x"].concat()).is_err());
+    }
+
+    #[test]
+    fn an_array_has_elements_up_to_the_limit() {
+        let outcomes = |count: usize| {
+            let head = [1, 1, 25, count as u32, 1].map(u32::to_be_bytes).concat();
+            let binary = map_binary(&[head, vec![0xff; 4 * count]].concat(), 17, |_| Ok(vec![]));
+            let text = upper(&format!("{{{}a}}", "a,".repeat(count - 1)));
+            [binary.err(), text.err()].map(|failure| failure.map(|failure| failure.code))
+        };
+        assert_eq!(outcomes(MAX_ELEMENTS), [None; 2]);
+        assert_eq!(outcomes(MAX_ELEMENTS + 1), [Some(Code::PROGRAM_LIMIT_EXCEEDED); 2]);
     }
 }

@@ -44,8 +44,11 @@ impl Transcoder {
         while self.stage != Stage::Ended {
             let rest = &self.pending[done..];
             let unit = if is_binary(&self.copy) {
-                binary::transcode(&self.copy, self.stage, rest, replace, &mut out)?
+                let unit = binary::transcode(&self.copy, self.stage, rest, replace, &mut out)?;
+                self.check_length(unit.map_or(0, |(length, _)| length))?;
+                unit
             } else if let Some(length) = self.lines.next(&self.copy, rest) {
+                self.check_length(length)?;
                 let line = &rest[..length];
                 Some((
                     length + 1,
@@ -62,11 +65,7 @@ impl Transcoder {
             done = self.pending.len();
         }
         self.pending.drain(..done);
-        if self.pending.len() > self.limit {
-            let message = format!("a row of COPY exceeds the limit of {} bytes", self.limit);
-            return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message));
-        }
-        Ok(out)
+        self.check_length(self.pending.len()).map(|()| out)
     }
 
     /// Ends the stream, whose last line needs no line break.
@@ -77,6 +76,15 @@ impl Transcoder {
         }
         if self.pending.is_empty() { Ok(out) } else { Err(bad_data("the last row is incomplete")) }
     }
+
+    fn check_length(&self, row: usize) -> Result<(), Failure> {
+        if row <= self.limit {
+            return Ok(());
+        }
+        let message = format!("a row of COPY exceeds the limit of {} bytes", self.limit);
+        Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message)
+            .hint("Start bsse proxy with a larger --max-message."))
+    }
 }
 
 fn is_binary(copy: &Copy) -> bool {
@@ -86,6 +94,9 @@ fn is_binary(copy: &Copy) -> bool {
 fn check_width(copy: &Copy, fields: usize) -> Result<(), Failure> {
     match copy.columns.len() {
         columns if columns == fields => Ok(()),
+        columns if columns < fields => {
+            Err(bad_data(&format!("a row has more fields than the {columns} columns")))
+        }
         columns => Err(bad_data(&format!("a row has {fields} fields for {columns} columns"))),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! | Module | Answers |
 //! |---|---|
+//! | `door` | Is there room for another client? |
 //! | `startup` | Who is the client, and how is the server reached? |
 //! | `connection` | What must be done about this statement? It asks `bsse_rewrite`. |
 //! | `pipeline` | Which request does this reply answer, and who is to see it? |
@@ -11,18 +12,27 @@
 //! The server is not trusted. What is sealed depends on the statement and the pinned catalog alone,
 //! and a client's bytes are sent on only once they are known to hold nothing protected.
 
-mod array;
 mod codec;
 mod connection;
-mod copy;
-mod link;
+mod door;
 mod logins;
-mod message;
 mod pins;
 mod pipeline;
-mod scram;
-mod startup;
 mod types;
+
+// The parsers are public for `bsse-properties` alone.
+#[doc(hidden)]
+pub mod array;
+#[doc(hidden)]
+pub mod copy;
+#[doc(hidden)]
+pub mod link;
+#[doc(hidden)]
+pub mod message;
+#[doc(hidden)]
+pub mod scram;
+#[doc(hidden)]
+pub mod startup;
 
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -36,6 +46,7 @@ use bsse_crypto::tls;
 use bsse_wire::{Code, Failure};
 
 use crate::connection::Connection;
+use crate::door::{Door, Visit};
 use crate::link::CONNECTION_FAILURE;
 use crate::logins::Logins;
 use crate::pipeline::Pipeline;
@@ -45,9 +56,6 @@ pub use startup::{Clients, Server};
 
 /// How long after a switch is announced every proxy has heard of it, for the transactions that it starts.
 pub const MIGRATION_NOTICE: Duration = Duration::from_secs(2);
-
-/// Connections beyond this are closed at once. The server has its own, lower limit.
-const MAX_CONNECTIONS: usize = 4096;
 
 /// How a proxy runs.
 pub struct Options {
@@ -63,6 +71,8 @@ pub struct Options {
     pub tls: Option<tls::Acceptor>,
     /// The longest message from a client, in bytes.
     pub max_message: usize,
+    /// The most clients at once.
+    pub max_connections: usize,
 }
 
 /// A proxy that is ready to serve.
@@ -108,13 +118,11 @@ impl Proxy {
 
     /// Serves each connection on a thread of its own.
     pub fn run(self) -> ! {
+        let door = Arc::new(Door::new(self.shared.options.max_connections));
         loop {
             let started = self.listener.accept().and_then(|(socket, peer)| {
-                if Arc::strong_count(&self.shared) > MAX_CONNECTIONS {
-                    return Err(std::io::Error::other("too many connections"));
-                }
-                let shared = Arc::clone(&self.shared);
-                thread::Builder::new().spawn(move || match shared.serve(socket) {
+                let (shared, visit) = (Arc::clone(&self.shared), door.arrive(&socket)?);
+                thread::Builder::new().spawn(move || match shared.serve(socket, visit) {
                     Err(failure) if failure.code != CONNECTION_FAILURE => {
                         eprintln!("bsse proxy: {peer}: {}", failure.message.escape_debug());
                     }
@@ -123,6 +131,7 @@ impl Proxy {
             });
             if let Err(error) = started {
                 eprintln!("bsse proxy: cannot take a connection: {error}");
+                door.make_way();
                 thread::sleep(Duration::from_millis(100));
             }
         }
@@ -130,9 +139,9 @@ impl Proxy {
 }
 
 impl Shared {
-    fn serve(&self, socket: TcpStream) -> Result<(), Failure> {
+    fn serve(&self, socket: TcpStream, mut visit: Visit) -> Result<(), Failure> {
         let options = &self.options;
-        let Some((client, server, request)) = startup::run(socket, options)? else {
+        let Some((client, server, request)) = startup::run(socket, options, &mut visit)? else {
             return Ok(());
         };
         let database = self.database(&request.database);

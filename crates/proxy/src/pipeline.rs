@@ -187,6 +187,11 @@ impl Pipeline {
         })
     }
 
+    /// Waits until the server has taken most of what is queued for it.
+    pub fn relieve(&mut self) -> Result<(), Failure> {
+        self.pump(|pipe| Ok((!pipe.server.is_congested()).then_some(())))
+    }
+
     /// Sends a request.
     pub fn send(&mut self, request: &Message, expect: Expect, audience: Audience) {
         self.in_batch = !matches!(expect, Expect::Ready | Expect::Query { .. });

@@ -11,6 +11,7 @@ use bsse_wire::{Code, Failure};
 use postgres_protocol::authentication::sasl::SCRAM_SHA_256;
 
 use crate::Options;
+use crate::door::Visit;
 use crate::link::{Link, STARTUP_TIMEOUT, Socket, lost};
 use crate::message::{Message, Reader, malformed};
 
@@ -32,7 +33,11 @@ const SASL_CONTINUE: u32 = 11;
 const SASL_FINAL: u32 = 12;
 
 /// Returns the client's link and the server's, or `None` if the client only came to cancel.
-pub fn run(tcp: TcpStream, options: &Options) -> Result<Option<(Link, Link, Request)>, Failure> {
+pub(crate) fn run(
+    tcp: TcpStream,
+    options: &Options,
+    visit: &mut Visit,
+) -> Result<Option<(Link, Link, Request)>, Failure> {
     let is_local = tcp.peer_addr().is_ok_and(|peer| peer.ip().to_canonical().is_loopback());
     let (socket, packet) =
         greet(tcp, options.tls.as_ref()).map_err(|error| lost("client", error))?;
@@ -43,7 +48,7 @@ pub fn run(tcp: TcpStream, options: &Options) -> Result<Option<(Link, Link, Requ
     let admitted = if options.tls.is_some() && !is_local && !client.socket().is_tls() {
         Err(Failure::new(Code::INVALID_AUTHORIZATION, "bsse proxy requires TLS from other hosts"))
     } else {
-        admit(&mut client, &packet, options)
+        admit(&mut client, &packet, options).and_then(|admitted| visit.sit().map(|()| admitted))
     };
     match admitted {
         Ok((server, request)) => Ok(Some((client, server, request))),

@@ -4,9 +4,12 @@ use std::ops::Range;
 
 use pg_query::protobuf::Token as Symbol;
 
-use crate::refusal::{Refusal, Result, SYNTAX_ERROR};
+use crate::refusal::{LIMIT_EXCEEDED, Refusal, Result, SYNTAX_ERROR};
 
 const SPACES: [char; 6] = [' ', '\t', '\n', '\r', '\x0b', '\x0c'];
+
+/// The most tokens in a message. Each can take a kilobyte in the parser's tree.
+const MAX_TOKENS: usize = 1_000_000;
 
 /// Byte offsets in the message.
 pub(crate) type Span = Range<usize>;
@@ -32,6 +35,11 @@ pub(crate) fn scan(sql: &str) -> Result<(Vec<Token>, Vec<Token>)> {
         return Ok(Default::default());
     }
     let scanned = pg_query::scan_tokens(sql).map_err(|_| syntax_error())?;
+    if scanned.len() > MAX_TOKENS {
+        let message = format!("the SQL of a message exceeds the limit of {MAX_TOKENS} tokens");
+        let hint = "Send fewer rows or statements at once, or use COPY.";
+        return Err(Refusal::new(LIMIT_EXCEEDED, message, hint));
+    }
     let starts = || scanned.iter().map(|token| token.start as usize);
     // The scanner's own ends are wrong for some tokens, such as U&'...'.
     let ends = starts().skip(1).chain([sql.len()]);

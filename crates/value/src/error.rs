@@ -30,6 +30,9 @@ pub enum Error {
     /// JSON that nests too deeply.
     #[error("jsonb may nest at most {MAX_DEPTH} levels deep")]
     JsonDepth,
+    /// JSON whose normal form is too long.
+    #[error("jsonb exceeds the limit of {} MB", crate::jsonb::MAX_LEN >> 20)]
+    JsonLength,
     /// An offset from UTC of 16 hours or more.
     #[error("time zone displacement out of range")]
     ZoneOffset,
@@ -64,6 +67,7 @@ impl Error {
             Self::Hex | Self::UnknownZone | Self::Setting(_) => "22023",
             Self::JsonZero => "22P05",
             Self::JsonDepth => "54001",
+            Self::JsonLength => "54000",
             Self::ZoneOffset => "22009",
             Self::TrailingEscape => "22025",
             Self::NoCast(..) => "42804",

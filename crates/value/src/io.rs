@@ -48,7 +48,7 @@ impl Kind {
             Value::Date(days) => datetime::print_date(days, settings),
             Value::Timestamp(micros) => datetime::print_timestamp(self, micros, settings)?,
             Value::Time(micros) => datetime::print_time(micros),
-            Value::Jsonb(document) => document.to_string(),
+            Value::Jsonb(document) => document.print()?,
             Value::Interval(_) | Value::Inet(_) => {
                 return Err(Error::Undefined("text output", self));
             }

@@ -10,6 +10,9 @@ use crate::{Error, Kind, text};
 /// Bounds our recursion, as `max_stack_depth` bounds PostgreSQL's.
 pub(crate) const MAX_DEPTH: usize = 1000;
 
+/// Bounds the normal form, in which the eight bytes of `1e131071` become 131,072.
+pub(crate) const MAX_LEN: usize = 128 << 20;
+
 /// The binary format is this byte and then the text.
 const VERSION: u8 = 1;
 
@@ -33,8 +36,17 @@ impl Json {
         }
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        format!("{}{self}", char::from(VERSION)).into_bytes()
+    pub(crate) fn encode(&self) -> Result<Vec<u8>, Error> {
+        self.print_after(char::from(VERSION).into(), MAX_LEN).map(String::into_bytes)
+    }
+
+    pub(crate) fn print(&self) -> Result<String, Error> {
+        self.print_after(String::new(), MAX_LEN)
+    }
+
+    fn print_after(&self, text: String, limit: usize) -> Result<String, Error> {
+        let mut bounded = Bounded { text, limit };
+        write!(bounded, "{self}").map(|()| bounded.text).map_err(|_| Error::JsonLength)
     }
 
     pub(crate) fn sort_key(&self) -> Vec<u8> {
@@ -115,6 +127,18 @@ impl fmt::Display for Json {
     }
 }
 
+struct Bounded {
+    text: String,
+    limit: usize,
+}
+
+impl Write for Bounded {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        let fits = self.text.len() + more.len() <= self.limit;
+        fits.then(|| self.text.push_str(more)).ok_or(fmt::Error)
+    }
+}
+
 fn quote(string: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     f.write_char('"')?;
     for c in string.chars() {
@@ -146,5 +170,12 @@ mod tests {
             let deeper = nested(MAX_DEPTH + 1).into_bytes();
             assert_eq!(Kind::Jsonb.receive(&deeper), Err(Error::JsonDepth));
         }
+    }
+
+    #[test]
+    fn a_normal_form_stops_growing_at_the_limit() {
+        let print = |limit| Json::parse("[1e99]").unwrap().print_after(String::new(), limit);
+        assert_eq!(print(102).map(|text| text.len()), Ok(102));
+        assert_eq!(print(101), Err(Error::JsonLength));
     }
 }

@@ -107,7 +107,7 @@ impl<'a> Value<'a> {
             Self::Date(days) => days.to_be_bytes().into(),
             Self::Timestamp(micros) | Self::Time(micros) => micros.to_be_bytes().into(),
             Self::Interval(interval) => interval.encode(),
-            Self::Jsonb(document) => document.encode(),
+            Self::Jsonb(document) => document.encode()?,
             Self::Inet(inet) => inet.encode(),
         })
     }

@@ -177,11 +177,14 @@ impl Connection<'_> {
 
     fn carry_rows(&mut self, mut transcoder: Option<Transcoder>) -> Result<(), Failure> {
         while let Some(message) = self.pipe.next_in_copy()? {
-            let codec = &self.pipe.codec;
-            let seal: Replace = &mut |slot, format, field| codec.seal(slot, 0, format, field);
             let body = match (message.tag, &mut transcoder) {
-                (b'd', Some(transcoder)) => transcoder.feed(&message.body, seal)?,
-                (b'c', Some(transcoder)) => transcoder.finish(seal)?,
+                (b'd', Some(transcoder)) => {
+                    self.seal_rows(transcoder, &message.body)?;
+                    continue;
+                }
+                (b'c', Some(transcoder)) => transcoder.finish(&mut |slot, format, field| {
+                    self.pipe.codec.seal(slot, 0, format, field)
+                })?,
                 (b'd' | b'c', None) => message.body,
                 // As the server does, for clients that send these after every Execute.
                 (b'H' | b'S', _) => continue,
@@ -203,6 +206,20 @@ impl Connection<'_> {
             if message.tag == b'c' {
                 self.pipe.post(&Message::new(b'c'));
                 break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A piece at a time, at the server's pace: sealing makes short rows many times as long.
+    fn seal_rows(&mut self, transcoder: &mut Transcoder, data: &[u8]) -> Result<(), Failure> {
+        for piece in data.chunks(64 << 10) {
+            self.pipe.relieve()?;
+            let codec = &self.pipe.codec;
+            let seal: Replace = &mut |slot, format, field| codec.seal(slot, 0, format, field);
+            let body = transcoder.feed(piece, seal)?;
+            if !body.is_empty() {
+                self.pipe.post(&Message { tag: b'd', body });
             }
         }
         Ok(())

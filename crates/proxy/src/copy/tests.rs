@@ -98,3 +98,17 @@ fn rows_of_the_wrong_shape_are_refused() {
         assert!(bracket(&copy(Format::Csv), data.as_bytes()).is_err(), "{data}");
     }
 }
+
+#[test]
+fn the_limit_on_a_row_holds_however_the_stream_is_split() {
+    let row = |length: usize| format!("1,{}\n", "a".repeat(length - 2));
+    assert!(bracket(&copy(Format::Csv), row(100).as_bytes()).is_ok());
+    let refusal = bracket(&copy(Format::Csv), row(101).as_bytes()).unwrap_err();
+    assert_eq!(refusal.code, Code::PROGRAM_LIMIT_EXCEEDED);
+}
+
+#[test]
+fn a_line_is_not_read_past_the_first_field_too_many() {
+    let refusal = bracket(&copy(Format::Csv), b",,,,\r,\n").unwrap_err();
+    assert!(refusal.message.ends_with("more fields than the 2 columns"));
+}

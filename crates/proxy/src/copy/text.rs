@@ -99,6 +99,7 @@ fn is_set(flags: &[bool], column: usize) -> bool {
     flags.get(column) == Some(&true)
 }
 
+/// Stops at the first field too many, since each takes far more memory than its delimiter.
 fn split<'a>(copy: &Copy, line: &'a [u8]) -> Result<Vec<Field<'a>>, Failure> {
     let csv = is_csv(copy);
     let (mut fields, mut value) = (Vec::new(), Vec::new());
@@ -124,6 +125,9 @@ fn split<'a>(copy: &Copy, line: &'a [u8]) -> Result<Vec<Field<'a>>, Failure> {
             [b'\r', ..] if !quoted => return Err(bad_data("a field holds a bare carriage return")),
             [byte, ..] if byte == copy.delimiter && !quoted => {
                 fields.push(Field { raw, value: std::mem::take(&mut value) });
+                if fields.len() > copy.columns.len() {
+                    return Ok(fields);
+                }
                 start = &rest[1..];
                 start
             }
