@@ -2,6 +2,7 @@
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
 .PHONY: faults manifest-test gramine-test firmware-test tools-debug tools-release demo
+.PHONY: fuzz
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .PHONY: package package-test freeze versions-test pg-upgrade-test
 .PHONY: bench-bisen bench-engine bench-scale
@@ -138,6 +139,9 @@ endif
 sample: build ## Write this version's sample of the stored formats, in tests/samples
 	@$(SANDBOXED) "tests/samples/$$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)/write.sh"
 
+fuzz: setup-build ## Fuzz the parsers on one core (T=target, DURATION=seconds for each)
+	@scripts/fuzz $(T)
+
 psql: build ## Open psql on a throwaway sandbox with the unoptimised build
 	@$(SANDBOXED) psql -X
 
@@ -146,6 +150,7 @@ lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
 	$(CARGO) fmt $(TANTIVY) --check
 	$(CARGO) clippy $(TANTIVY_BUILD) -- -D warnings
+	scripts/fuzz --lint
 	scripts/python-tool ruff format --check
 	scripts/python-tool ruff check
 	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))
