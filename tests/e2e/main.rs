@@ -14,6 +14,7 @@ mod forward_privacy;
 mod harness;
 mod import;
 mod languages;
+mod limits;
 mod manual;
 mod members;
 mod merger;

@@ -19,6 +19,15 @@ pub fn bytes(name: &str) -> Option<Vec<u8>> {
     Some(read(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display())))
 }
 
+/// Whether `BSSE_LARGE` asks for the tests of huge input. If not, this says that one was skipped.
+pub fn large() -> bool {
+    let is_set = env::var_os("BSSE_LARGE").is_some();
+    if !is_set {
+        crate::skipped("needs BSSE_LARGE");
+    }
+    is_set
+}
+
 /// Like [`bytes`], for a CSV file: each row's fields by column name.
 pub fn records(name: &str) -> Option<Vec<HashMap<String, String>>> {
     let bytes = bytes(name)?;

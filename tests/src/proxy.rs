@@ -52,6 +52,11 @@ impl Proxy {
         let port = first.strip_prefix("bsse proxy: listening on 127.0.0.1:");
         Self { process, port: port.and_then(|port| port.parse().ok()).expect(&first) }
     }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
 }
 
 impl Drop for Proxy {

@@ -1,7 +1,6 @@
 //! A vault answers as a map of documents and the naive oracle do, through writes and merges.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
 use bsse_oracle::{Generator, Oracle, check_ranking};
 use bsse_search::analysis::Analyzer;
@@ -79,9 +78,7 @@ fn the_space_of_deleted_and_replaced_documents_is_freed() {
 /// Unoptimised, this takes half a minute, so it runs only when `BSSE_LARGE` is set.
 #[test]
 fn a_document_of_64_mb_goes_in_and_one_past_the_limit_does_not() {
-    if std::env::var_os("BSSE_LARGE").is_none() {
-        // Not eprintln!, which the test runner hides when the test passes.
-        let _ = writeln!(std::io::stderr(), "SKIPPED a vault's largest document: needs BSSE_LARGE");
+    if !bsse_tests::data::large() {
         return;
     }
     let mut sql = database().logged_in("acme");
