@@ -1,8 +1,7 @@
 # `make help` lists the targets.
 
 .PHONY: help setup setup-build build release install test cargo-test e2e regress isolation psql lint clean
-.PHONY: faults manifest-test gramine-test firmware-test tools-debug tools-release demo
-.PHONY: fuzz
+.PHONY: faults fuzz manifest-test gramine-test firmware-test tools-debug tools-release demo
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .PHONY: package package-test freeze versions-test pg-upgrade-test
 .PHONY: bench-bisen bench-engine bench-scale

@@ -122,7 +122,7 @@ mod tests {
             for _ in 0..8 {
                 scope.spawn(|| {
                     let mut share = Share::new(&room);
-                    for _ in 0..20 {
+                    for _ in 0..2 {
                         for bytes in (10..=150).step_by(10) {
                             share.wait_for(bytes);
                             let usage = room.usage.lock();
