@@ -6,6 +6,7 @@ use bsse_wire::{
     Bytes, Code, Failure,
     channel::{Call, Envelope, KeyringVersion, Keys, Outcome},
     command::Command,
+    device::DeviceChange,
     vault,
 };
 use parking_lot::Mutex;
@@ -113,6 +114,10 @@ fn supersedes(later: &Command, earlier: &Command) -> bool {
         (
             Command::CreateVault { name: a, .. } | Command::DropVault { name: a },
             Command::CreateVault { name: b, .. } | Command::DropVault { name: b },
+        ) => a == b,
+        (
+            Command::ChangeDeviceKey { name: a, .. },
+            Command::ChangeDeviceKey { name: b, change: DeviceChange::AllowComparisons },
         ) => a == b,
         (Headline(a), Headline(b)) => a == b,
         _ => false,

@@ -141,9 +141,12 @@ fn readings_meet_probes_only_while_the_owner_allows_it() {
     tests(&hall).iter().for_each(|test| assert_eq!(db.rows(test), ["t"]));
     tests(&yard).iter().for_each(|test| db.refused(test, "compares no reading"));
 
-    // The server skips the call that follows the command.
-    let withdraw = Command::ChangeDeviceKey { name: "hall".into(), change: DeviceChange::Withdraw };
-    db.session.authorize(&mut *db.sql, withdraw).unwrap();
+    // The server skips the calls that follow two commands, and then tries to use the first.
+    for change in [DeviceChange::AllowComparisons, DeviceChange::Withdraw] {
+        let command = Command::ChangeDeviceKey { name: "hall".into(), change };
+        db.session.authorize(&mut *db.sql, command).unwrap();
+    }
+    db.refused("SELECT bsse_allow_device_comparisons('hall')", "command");
     tests(&hall).iter().for_each(|test| db.refused(test, "compares no reading"));
 }
 
