@@ -6,14 +6,14 @@ use std::collections::BTreeMap;
 use bsse_crypto::{Key, Prf, truncate};
 use bsse_search::query::Query;
 use bsse_search::{
-    Change, Engine, Hit, Id, Index, Layout, Limit, MergeMode, Order, Row, State, Writer,
+    Change, Engine, Hit, Id, Index, Layout, Limit, MergeMode, Order, Row, State, Unsealed, Writer,
 };
 use bsse_vault::damaged;
 use bsse_wire::{Code, Failure};
 
 use crate::Result;
 use crate::geometry::Bucket;
-use crate::memory::{Memory, Overlay, Unsealed};
+use crate::memory::{Memory, Overlay};
 
 /// The index merges after this many accesses, whatever they were, so that the time which a merge
 /// takes singles out no write.
@@ -99,15 +99,8 @@ impl Catalog {
     ) -> Result<(u64, Vec<Hit>)> {
         let (index, state) = (self.index(engine), self.state());
         let mut store = Overlay { stored: &self.memory, written: &mut Memory::default() };
-        let hits =
-            index.search(&mut store, &state, query, order, Limit::First(first)).map_err(failure)?;
-        let is_all = hits.len() < first;
-        let total = if is_all {
-            hits.len() as u64
-        } else {
-            index.count(&mut store, &state, query).map_err(failure)?
-        };
-        Ok((total, hits))
+        let limit = Limit::First(first);
+        index.count_and_search(&mut store, &state, query, order, limit).map_err(failure)
     }
 
     /// `claim` is shown the memory that the catalog would take with the changes, as that grows.

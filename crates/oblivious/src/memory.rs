@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use bsse_search::{BLOCK_SIZE, Id, Label, Sealer, Store, StoreError};
+use bsse_search::{BLOCK_SIZE, Id, Label, Store, StoreError};
 
 /// What a block takes beside its value: its entries in two tables, and the allocator's header.
 const BLOCK_OVERHEAD: usize = 112;
@@ -20,9 +20,6 @@ pub(crate) struct Overlay<'a> {
     pub stored: &'a Memory,
     pub written: &'a mut Memory,
 }
-
-/// Records that stay in the worker need no seal.
-pub(crate) struct Unsealed;
 
 impl Memory {
     pub fn bytes(&self) -> usize {
@@ -65,15 +62,5 @@ impl Store for Overlay<'_> {
         labels.extend(blocks.iter().map(|(label, _)| *label));
         self.written.blocks.extend(blocks);
         Ok(())
-    }
-}
-
-impl Sealer for Unsealed {
-    fn seal(&self, _: &[u8], plain: &[u8]) -> Vec<u8> {
-        plain.to_vec()
-    }
-
-    fn open(&self, _: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
-        Some(sealed.to_vec())
     }
 }

@@ -23,6 +23,19 @@ pub trait Sealer {
     }
 }
 
+/// The sealer of records that never leave the worker, or that their store seals.
+pub struct Unsealed;
+
+impl Sealer for Unsealed {
+    fn seal(&self, _: &[u8], plain: &[u8]) -> Vec<u8> {
+        plain.to_vec()
+    }
+
+    fn open(&self, _: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
+        Some(sealed.to_vec())
+    }
+}
+
 /// A manifest or a pending batch, for the server to store.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {

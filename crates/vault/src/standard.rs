@@ -13,12 +13,12 @@ mod summary;
 use std::collections::BTreeMap;
 
 use bsse_crypto::{Key, Prf, Purpose, random, truncate};
-use bsse_search::{Change, Engine, Index, Layout, MergeMode, Row};
+use bsse_search::{Change, Engine, Index, Layout, MergeMode, Row, Unsealed};
 use bsse_wire::vault::coarse_size;
 use bsse_wire::{Failure, Secret};
 use serde::{Deserialize, Serialize};
 
-use self::index::{Enclosed, Records};
+use self::index::Records;
 use self::pack::{Hash, Item};
 use self::shelf::Shelf;
 use crate::{Answer, Definition, Document, Find, Head, Hit, Reply, Request, Store, damaged};
@@ -70,7 +70,8 @@ impl Standard<'_> {
                 engine: self.engine,
                 layout: &layout,
                 secret: self.secret,
-                sealer: &Enclosed,
+                // Its records lie in runs, which seal them.
+                sealer: &Unsealed,
             },
             ids: Prf::new(&self.secret.derive(Purpose::VaultIds, &[])),
             contents: Contents::decode(&head.state.0)?,

@@ -7,7 +7,7 @@ use bsse_wire::{
     value::{Header, Intent, Scope},
 };
 
-use super::{Standing, no_command, refusal, unfit};
+use super::{Standing, refusal, unfit, use_up};
 use crate::session::{Context, Sealed};
 
 /// Uses up the command for a change to a key.
@@ -24,8 +24,7 @@ pub fn check(
         }
         DeviceOperation::Change { name, change } => {
             let asked = Command::ChangeDeviceKey { name: name.clone(), change: *change };
-            let found = sealed.take(|command| (*command == asked).then_some(()));
-            found.ok_or_else(|| no_command("change a device key"))
+            use_up(sealed, &asked, "change a device key")
         }
         DeviceOperation::Trapdoors { word, .. } => clients_word(context, word),
         DeviceOperation::HasWord { text, word } => {

@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use bsse_crypto::{sha256, truncate};
 use bsse_search::query::Query;
 use bsse_search::{
-    Change, Error, Hit, Id, Index, Label, Limit, MergeMode, Order, Record, Sealer, State,
-    StoreError,
+    Change, Error, Hit, Id, Index, Label, Limit, MergeMode, Order, Record, State, StoreError,
 };
 use bsse_wire::{Code, Failure};
 use serde::{Deserialize, Serialize};
@@ -41,9 +40,6 @@ pub struct Roll {
     /// For each block, its label and its [`digest`].
     run: Run,
 }
-
-/// The sealer of records that lie in runs, which seal them.
-pub struct Enclosed;
 
 /// The engine's view of a vault's store.
 struct Adapter<'a> {
@@ -173,16 +169,6 @@ impl Roll {
 /// Stands for a block as the server has it.
 pub fn digest(sealed: &[u8]) -> [u8; 16] {
     truncate(sha256(&[sealed]))
-}
-
-impl Sealer for Enclosed {
-    fn seal(&self, _: &[u8], plain: &[u8]) -> Vec<u8> {
-        plain.to_vec()
-    }
-
-    fn open(&self, _: &[u8], sealed: &[u8]) -> Option<Vec<u8>> {
-        Some(sealed.to_vec())
-    }
 }
 
 impl Adapter<'_> {
