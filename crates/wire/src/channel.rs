@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Amendment, Bytes, CertificateProof, Code, Credentials, EpochId, Failure, Id, MemberInfo,
-    Secret, SessionInfo, Token, command::Command, device::NewDeviceKey,
+    Secret, SessionInfo, Token, command::Command, device::NewDeviceKey, encode_padded,
 };
 
 /// The first byte of every message that the server relays.
@@ -244,10 +244,7 @@ pub fn forged(_: Forged) -> Failure {
 }
 
 fn seal(key: &Key, number: u64, aad: &[u8], message: &impl Serialize) -> Bytes {
-    let size = postcard::ser_flavors::Size::default();
-    let len = postcard::serialize_with_flavor(message, size).expect("messages serialise");
-    let mut padded = Zeroizing::new(vec![0; size_class(len.next_multiple_of(PADDED_LEN))]);
-    postcard::to_slice(message, &mut padded).expect("the buffer fits");
+    let padded = encode_padded(message, |len| size_class(len.next_multiple_of(PADDED_LEN)));
     Gcm::new(key).seal(&nonce(number), aad, &padded).into()
 }
 

@@ -42,7 +42,7 @@ pub enum Command {
     ChangeDeviceKey {
         /// The key's name.
         name: String,
-        /// Which of the two.
+        /// Which of the three.
         change: DeviceChange,
     },
     /// `bsse_create_vault`.

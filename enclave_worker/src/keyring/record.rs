@@ -183,13 +183,8 @@ fn secrets_key(newest_epoch: &Key, keyring: Id) -> Key {
     newest_epoch.derive(Purpose::KeyringSecrets, &keyring)
 }
 
-/// Sized first, so that growing leaves no copy of a key behind.
 fn encode(value: &impl Serialize) -> Zeroizing<Vec<u8>> {
-    let size = postcard::ser_flavors::Size::default();
-    let size = postcard::serialize_with_flavor(value, size).expect("records serialise");
-    let mut bytes = Zeroizing::new(vec![0; size]);
-    postcard::to_slice(value, &mut bytes).expect("the buffer fits");
-    bytes
+    bsse_wire::encode_padded(value, |len| len)
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {

@@ -2,7 +2,7 @@
 
 use bsse_search::{
     Hit, Limit, Order, Scoring, headline,
-    query::{self, Query, QueryError, QueryErrorKind, Schema},
+    query::{self, Query, QueryError, Schema},
 };
 use bsse_value::Kind;
 use bsse_wire::{
@@ -206,12 +206,7 @@ fn parse(part: &Part, plain: &[u8]) -> Result<Query, Failure> {
 }
 
 fn query_failure(error: QueryError) -> Failure {
-    let code = match error.kind {
-        QueryErrorKind::Syntax => Code::SYNTAX_ERROR,
-        QueryErrorKind::Unsupported => Code::FEATURE_NOT_SUPPORTED,
-        QueryErrorKind::BadValue(cause) => Code::new(cause.sqlstate()),
-        QueryErrorKind::Limit => Code::PROGRAM_LIMIT_EXCEEDED,
-    };
+    let code = Code::new(error.sqlstate());
     let message =
         format!("error in search query at position {}: {}", error.position, error.message);
     Failure { code, message, hint: error.hint }

@@ -8,12 +8,11 @@
 //! Each direction has a key that derives from the channel's. Both authenticate the number and the
 //! vault's name, so a reply opens only as the answer to its own request.
 
-use bsse_crypto::{Forged, Key, Purpose, Zeroizing};
-use postcard::ser_flavors::Size;
+use bsse_crypto::{Forged, Key, Purpose};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Profile, VaultShape};
-use crate::{Checkpoint, Failure, channel::forged};
+use crate::{Checkpoint, Failure, channel::forged, encode_padded};
 
 const VERSION: u8 = 1;
 
@@ -100,9 +99,7 @@ impl Keys {
 }
 
 fn seal(key: &Key, vault: &str, number: u64, message: &impl Serialize, room: usize) -> Vec<u8> {
-    let len = postcard::serialize_with_flavor(message, Size::default());
-    let mut padded = Zeroizing::new(vec![0; len.expect("messages serialise").max(FRAME + room)]);
-    postcard::to_slice(message, &mut padded).expect("the buffer fits");
+    let padded = encode_padded(message, |len| len.max(FRAME + room));
     key.seal(&context(vault, number), &padded)
 }
 
