@@ -20,7 +20,12 @@ pub enum Command {
     /// Make an empty vault
     Create(Create),
     /// Destroy a vault and its documents
-    Drop { vault: String },
+    Drop {
+        vault: String,
+        /// Confirm that the documents are to be lost for good
+        #[arg(long, required = true)]
+        yes: bool,
+    },
     /// Store JSON documents or text files, replacing those of the same id
     Put {
         vault: String,
@@ -107,7 +112,7 @@ impl Command {
                 Vault::create(session, sql, &create.vault, &create.shape()?)?;
                 common.print(&json!({"created": create.vault}), &[])
             }
-            Self::Drop { vault } => {
+            Self::Drop { vault, .. } => {
                 open(vault).destroy(sql)?;
                 common.print(&json!({"dropped": vault}), &[])
             }
