@@ -127,8 +127,10 @@ impl Session {
 
     /// Has the worker confirm the session that input was taken for, if no request has since.
     pub fn confirm_input() {
-        if let Some(token) = UNCONFIRMED.take() {
+        // After an error, which a handler may catch, the input is as unconfirmed as before.
+        if let Some(token) = UNCONFIRMED.get() {
             Self(token).client().or_raise();
+            UNCONFIRMED.set(None);
         }
     }
 
@@ -209,14 +211,15 @@ impl Session {
 
     /// The client that input is sealed for. A statement that is a transaction of its own mostly goes
     /// on to ask the worker something, and that request confirms the session. If none comes, the
-    /// commit does. In a block, the error belongs with the statement, so the worker is asked now.
+    /// commit does. In a block or under an exception handler, the error belongs with the statement,
+    /// so the worker is asked now.
     fn client_for_input(self) -> Rc<Client> {
         if UNCONFIRMED.get() != Some(self.0) {
             Self::confirm_input();
         }
         let Some(client) = self.current_client() else { return self.client().or_raise() };
         if client.confirmed_in != client.current_in {
-            if transaction::is_in_block() {
+            if transaction::is_in_block() || transaction::is_in_subtransaction() {
                 return self.client().or_raise();
             }
             UNCONFIRMED.set(Some(self.0));

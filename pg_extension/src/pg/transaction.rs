@@ -61,6 +61,12 @@ pub fn is_in_block() -> bool {
     unsafe { pg_sys::IsTransactionBlock() }
 }
 
+/// Whether a savepoint or an exception handler is in force.
+pub fn is_in_subtransaction() -> bool {
+    // SAFETY: it reads process state.
+    unsafe { pg_sys::IsSubTransaction() }
+}
+
 /// Whether the transaction has changed or locked a row.
 pub fn has_written() -> bool {
     // SAFETY: it reads process state.
