@@ -148,6 +148,37 @@ fn it_gives_way_to_ddl() {
     assert!(!cluster.log().contains("ERROR"), "{}", cluster.log());
 }
 
+/// It would hold its lock on the source meanwhile, and deadlock with whoever wanted that next.
+#[test]
+fn between_passes_it_waits_for_no_lock() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(NOTES);
+    sql.run("INSERT INTO note VALUES (1, 'teal'); SELECT bsse_merge('note')");
+    let any = |sql: &mut Session, condition: &str| {
+        let processes = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()";
+        sql.number(&format!("{processes} AND {condition}")) > 0
+    };
+
+    // The pass stops at its last step, where it no longer gives way.
+    let (mut holder, mut locker) = (database.connect(), database.connect());
+    holder.run("BEGIN; SELECT FROM bsse.search_1_parts FOR UPDATE");
+    sql.run("SET bsse.merge_after = 1; INSERT INTO note VALUES (2, 'teal')");
+    eventually("the merger comes to its manifest", || {
+        sql.search("teal");
+        any(&mut sql, "backend_type = 'bsse merger' AND wait_event = 'transactionid'")
+    });
+    thread::scope(|scope| {
+        let mut holder = holder;
+        scope.spawn(|| locker.run("BEGIN; LOCK bsse.search_1_pending"));
+        eventually("the lock is waited for", || any(&mut sql, "wait_event = 'relation'"));
+        holder.run("COMMIT");
+    });
+    eventually("the merger has ended", || !any(&mut sql, "backend_type = 'bsse merger'"));
+    locker.run("LOCK note; COMMIT");
+    assert_eq!(pending(&mut sql), 0);
+}
+
 #[test]
 fn a_prepared_write_survives_a_restart() {
     let cluster = Options::for_tests().start();

@@ -90,20 +90,14 @@ pub fn run(task: &str) {
 }
 
 fn count_pending(source: Table, keyring: Id) -> Option<usize> {
-    Lock::Table(source.0, Mode::AccessShare).try_acquire().then_some(())?;
+    try_locks(source, keyring)?;
     let snapshot = Snapshot::latest();
     Some(SearchIndex::covering(source, &snapshot)?.storage.state(keyring, &snapshot)?.pending.len())
 }
 
 /// Merges if at least `least` batches are pending.
 fn background_pass(source: Table, token: Token, least: usize) -> Option<()> {
-    let source_lock = Lock::Table(source.0, Mode::AccessShare);
-    source_lock.try_acquire().then_some(())?;
-    let index = SearchIndex::covering(source, &Snapshot::latest())?;
-    let mut held = locks(&index, token.keyring).to_vec();
-    held.iter().all(|lock| lock.try_acquire()).then_some(())?;
-    held.push(source_lock);
-
+    let (index, held) = try_locks(source, token.keyring)?;
     let tickets = Held::now(index.source);
     let snapshot = Snapshot::latest();
     let index = SearchIndex::covering(source, &snapshot).filter(|index| index.stale.is_none())?;
@@ -115,6 +109,17 @@ fn background_pass(source: Table, token: Token, least: usize) -> Option<()> {
     };
     pass(&index, token.keyring, &snapshot, state, &held, ask);
     Some(())
+}
+
+/// Takes all of a background merger's locks, if they are free.
+fn try_locks(source: Table, keyring: Id) -> Option<(SearchIndex, Vec<Lock>)> {
+    let source_lock = Lock::Table(source.0, Mode::AccessShare);
+    source_lock.try_acquire().then_some(())?;
+    let index = SearchIndex::covering(source, &Snapshot::latest())?;
+    let mut held = locks(&index, keyring).to_vec();
+    held.iter().all(|lock| lock.try_acquire()).then_some(())?;
+    held.push(source_lock);
+    Some((index, held))
 }
 
 /// What a merge holds. Only the last, one for each keyring, conflicts with another merge, and none
