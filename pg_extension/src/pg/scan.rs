@@ -12,6 +12,10 @@ use pgrx::{
 
 use super::{executor, operator::Argument, transaction, version};
 
+/// A bitmap can be gone through only from its start. Passing this many pages for each row that is
+/// wanted keeps a long scan linear, and costs less than the row's round trip.
+const PAGES_A_ROW: usize = 16;
+
 /// A column of a sequential or bitmap scan, which stands at the row that an operand came from.
 pub struct Source<'a> {
     scan: *mut pg_sys::ScanState,
@@ -122,10 +126,14 @@ impl<'a> Source<'a> {
 
     /// What follows `here` in a bitmap scan's bitmap. A lossy page names no rows, and ends the list.
     unsafe fn candidates_after(&self, here: Place, rows: usize) -> Vec<Place> {
-        let mut places = Vec::new();
+        let (mut places, mut passed) = (Vec::new(), 0);
         let add = |block, numbers: &[u16]| {
+            if block < here.0 {
+                passed += 1;
+                return passed < PAGES_A_ROW * rows;
+            }
             places.extend(numbers.iter().map(|&row| (block, row)).filter(|&place| place > here));
-            places.len() < rows && (block < here.0 || !numbers.is_empty())
+            places.len() < rows && !numbers.is_empty()
         };
         unsafe { version::each_page((*self.scan.cast::<pg_sys::BitmapHeapScanState>()).tbm, add) };
         places.truncate(rows);
