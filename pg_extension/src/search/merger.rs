@@ -124,10 +124,11 @@ fn try_locks(source: Table, keyring: Id) -> Option<(SearchIndex, Vec<Lock>)> {
 
 /// What a merge holds. Only the last, one for each keyring, conflicts with another merge, and none
 /// with a search or a write.
-fn locks(index: &SearchIndex, keyring: Id) -> [Lock; 4] {
+fn locks(index: &SearchIndex, keyring: Id) -> [Lock; 5] {
     let table = |name| Lock::Table(index.storage.table(name).0, Mode::RowExclusive);
     let slot = u32::from_be_bytes([keyring[0], keyring[1], keyring[2], keyring[3]]);
-    [table("parts"), table("pending"), table("blocks"), Lock::Slot(index.source.0, slot)]
+    let slot = Lock::Slot(index.source.0, slot);
+    [table("parts"), table("pending"), table("blocks"), table("history"), slot]
 }
 
 /// One merge, which stops if a lock in `yielding` is wanted. Returns how many batches it left.
