@@ -200,7 +200,11 @@ fn header_line(first: &[Record]) -> u64 {
     let widest = first.iter().map(Record::filled).max().unwrap_or_default().min(width);
     let is_remark =
         |record: &Record| record.fields[0].starts_with("# ") && record.filled() < widest;
-    let header = first.iter().find(|record| 2 * record.filled() > widest && !is_remark(record));
+    // Data frames are saved with no name for their first column.
+    let filled = |record: &Record| {
+        record.filled() + usize::from(record.fields[0].is_empty() && record.filled() + 1 == widest)
+    };
+    let header = first.iter().find(|record| 2 * filled(record) > widest && !is_remark(record));
     header.map_or(1, |header| header.line)
 }
 
