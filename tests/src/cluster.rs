@@ -121,10 +121,15 @@ impl Cluster {
 
     /// Creates a database with nothing in it.
     pub fn empty_database(&self) -> Database<'_> {
+        self.copy_of("template0")
+    }
+
+    /// Creates a database from a template.
+    pub(crate) fn copy_of(&self, template: &str) -> Database<'_> {
         let name = format!("db{}", self.databases.fetch_add(1, Ordering::Relaxed));
         Database::new(self, "postgres")
             .connect()
-            .run(&format!("CREATE DATABASE {name} TEMPLATE template0"));
+            .run(&format!("CREATE DATABASE {name} TEMPLATE {template}"));
         Database::new(self, &name)
     }
 

@@ -39,8 +39,13 @@ pub use session::{MEMBER, PASSWORD, Session, identifier, literal};
 
 /// A new database with the extension, on the shared cluster.
 pub fn database() -> Database<'static> {
-    static SHARED: LazyLock<Cluster> = LazyLock::new(Cluster::start);
-    SHARED.database()
+    // Copying the extension takes a tenth of the time that creating it does.
+    static SHARED: LazyLock<(Cluster, String)> = LazyLock::new(|| {
+        let cluster = Cluster::start();
+        let template = cluster.database().name().to_owned();
+        (cluster, template)
+    });
+    SHARED.0.copy_of(&SHARED.1)
 }
 
 /// A new database on a shared cluster of stock PostgreSQL. It needs no build of bsse.
