@@ -178,7 +178,7 @@ impl Cluster {
         let mut command = staged(path.unwrap_or_else(|| program.into()));
         command.env("BSSE_TRUST", self.dir.join("trust.toml")).env_remove("BSSE_PASSWORD");
         for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"PG") {
+            if name.as_encoded_bytes().starts_with(b"PG") && name != "PG_CONFIG" {
                 command.env_remove(name);
             }
         }

@@ -202,6 +202,14 @@ fn signature(name: &str) -> Option<Function> {
             ("only_source", None, "source epoch is_newest stored_values index_records")
         }
         "bsse_keyring_id" | "round_trips" => ("", None, ""),
+        // pg_dump calls these.
+        "dumped_tables" => ("", None, ""),
+        "dumped_search_indexes" => (
+            "",
+            None,
+            "number id source relations key_columns words filters language unaccent positions \
+             analyzer labels stale",
+        ),
         _ => return None,
     };
     let typed = |name| match name {
