@@ -40,9 +40,12 @@ SELECT bsse_decrypt_column('visit', 'at'), bsse_decrypt_column('visit', 'share')
 INSERT INTO visit DEFAULT VALUES;
 SELECT at = '2020-01-01 00:00Z', share = '0.30000000000000004' FROM visit;
 
--- A dump names no temporary table: it would not restore.
+-- A dump names only the tables that it locks. A temporary one would not restore.
 CREATE TEMPORARY TABLE scratch (email bsse_text);
 SELECT bsse_create_blind_index('scratch', 'email');
 SELECT extcondition[array_position(extconfig, 'bsse.column_parts'::regclass::oid)] AS dumped
 FROM pg_extension WHERE extname = 'bsse' \gset
+BEGIN;
+LOCK member, bare IN ACCESS SHARE MODE;
 SELECT source FROM bsse.column_parts :dumped ORDER BY source;
+COMMIT;

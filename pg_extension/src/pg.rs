@@ -20,6 +20,7 @@ pub mod nested;
 pub mod opclass;
 pub mod operator;
 pub mod output;
+mod passing;
 pub mod planner;
 pub mod relation;
 pub mod rewrite;

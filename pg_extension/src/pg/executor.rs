@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use pgrx::pg_sys::{self, QueryDesc};
 
-use super::{output, version};
+use super::{output, passing, version};
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ExecutorRun_hook_type> = const { Cell::new(None) };
@@ -39,11 +39,16 @@ pub fn install() {
 /// The body of the hook. `run` calls the next one, if there is any, or else PostgreSQL's function.
 ///
 /// # Safety
-/// `query` has been started, and `run` runs it.
-pub unsafe fn watch(query: *mut QueryDesc, run: impl FnOnce(pg_sys::ExecutorRun_hook_type)) {
-    RUNS.set(RUNS.get() + 1);
-    let _outer = Outer(RUNNING.replace(Some(Run { query, number: RUNS.get() })));
-    unsafe { output::in_batches(query, || run(NEXT_HOOK.get())) };
+/// `query` has been started, and `run` runs it. Both [`passing::guard`] and [`passing::call`] apply.
+pub unsafe fn watch(query: *mut QueryDesc, run: impl FnOnce(pg_sys::ExecutorRun_hook_type) + Copy) {
+    unsafe {
+        passing::guard(|| {
+            RUNS.set(RUNS.get() + 1);
+            let _outer = Outer(RUNNING.replace(Some(Run { query, number: RUNS.get() })));
+            let next = NEXT_HOOK.get();
+            output::in_batches(query, || passing::call(move || run(next)));
+        });
+    }
 }
 
 impl Drop for Outer {

@@ -13,8 +13,10 @@ use pgrx::{
     pg_sys::{self, NodeTag, Oid},
 };
 
-use super::{owned, scope, settings};
+use super::{owned, passing, scope, settings};
 use crate::session::Session;
+
+type Plan = *mut pg_sys::PlannedStmt;
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::planner_hook_type> = const { Cell::new(None) };
@@ -59,22 +61,30 @@ impl Matches {
     }
 }
 
-#[pg_guard]
 unsafe extern "C-unwind" fn plan(
     query: *mut pg_sys::Query,
     text: *const c_char,
     options: c_int,
     parameters: pg_sys::ParamListInfo,
-) -> *mut pg_sys::PlannedStmt {
+) -> Plan {
+    unsafe extern "C-unwind" {
+        fn standard_planner(
+            query: *mut pg_sys::Query,
+            text: *const c_char,
+            options: c_int,
+            parameters: pg_sys::ParamListInfo,
+        ) -> Plan;
+    }
+    let next = NEXT_HOOK.get().unwrap_or(standard_planner);
     // SAFETY: the arguments are passed on as they came.
-    let run = || unsafe {
-        match NEXT_HOOK.get() {
-            Some(next) => {
-                pg_sys::ffi::pg_guard_ffi_boundary(|| next(query, text, options, parameters))
-            }
-            None => pg_sys::standard_planner(query, text, options, parameters),
-        }
-    };
+    unsafe {
+        passing::guard(|| steer(query, || passing::call(|| next(query, text, options, parameters))))
+    }
+}
+
+/// # Safety
+/// `run` plans `query`.
+unsafe fn steer(query: *mut pg_sys::Query, run: impl FnOnce() -> Plan) -> Plan {
     let Some(Ok(session)) = Session::parse() else { return run() };
     let mut matches = Matches::default();
     // SAFETY: the walker only reads the query.
@@ -95,7 +105,7 @@ unsafe extern "C-unwind" fn survey(node: *mut pg_sys::Node, matches: *mut c_void
     if node.is_null() {
         return false;
     }
-    // SAFETY: each node is read as its tag says, and `matches` is what `plan` passed.
+    // SAFETY: each node is read as its tag says, and `matches` is what `steer` passed.
     unsafe {
         let found = matches.cast::<Matches>();
         match (*node).type_ {

@@ -9,6 +9,11 @@ use std::{
 
 use pgrx::pg_sys::{self, Oid};
 
+use super::executor::watch;
+
+type Query = *mut pg_sys::QueryDesc;
+type Way = pg_sys::ScanDirection::Type;
+
 /// Builds for all versions go to one file, so `scripts/install` looks for this text in it.
 #[unsafe(no_mangle)]
 static BSSE_BUILT_FOR: &CStr = pg_sys::PG_VERSION_STR;
@@ -43,38 +48,23 @@ pub unsafe extern "C-unwind" fn check_permissions(
 }
 
 /// Runs a query, or fetches from a cursor.
-#[pgrx::pg_guard]
 #[cfg(not(feature = "pg18"))]
-pub unsafe extern "C-unwind" fn run_executor(
-    query: *mut pg_sys::QueryDesc,
-    direction: pg_sys::ScanDirection::Type,
-    count: u64,
-    once: bool,
-) {
+pub unsafe extern "C-unwind" fn run_executor(query: Query, direction: Way, count: u64, once: bool) {
+    unsafe extern "C-unwind" {
+        fn standard_ExecutorRun(query: Query, direction: Way, count: u64, once: bool);
+    }
     unsafe {
-        super::executor::watch(query, |next| match next {
-            Some(next) => {
-                pg_sys::ffi::pg_guard_ffi_boundary(|| next(query, direction, count, once))
-            }
-            None => pg_sys::standard_ExecutorRun(query, direction, count, once),
-        });
+        watch(query, |next| next.unwrap_or(standard_ExecutorRun)(query, direction, count, once));
     }
 }
 
 /// Runs a query, or fetches from a cursor.
-#[pgrx::pg_guard]
 #[cfg(feature = "pg18")]
-pub unsafe extern "C-unwind" fn run_executor(
-    query: *mut pg_sys::QueryDesc,
-    direction: pg_sys::ScanDirection::Type,
-    count: u64,
-) {
-    unsafe {
-        super::executor::watch(query, |next| match next {
-            Some(next) => pg_sys::ffi::pg_guard_ffi_boundary(|| next(query, direction, count)),
-            None => pg_sys::standard_ExecutorRun(query, direction, count),
-        });
+pub unsafe extern "C-unwind" fn run_executor(query: Query, direction: Way, count: u64) {
+    unsafe extern "C-unwind" {
+        fn standard_ExecutorRun(query: Query, direction: Way, count: u64);
     }
+    unsafe { watch(query, |next| next.unwrap_or(standard_ExecutorRun)(query, direction, count)) }
 }
 
 /// Goes through a bitmap for as long as `each` returns true. A lossy page has no rows.

@@ -17,6 +17,27 @@ fn plain_expressions_resolve_as_they_do_without_the_extension() {
     with.iter().zip(&without).for_each(|(with, without)| assert_eq!(with, without));
 }
 
+#[test]
+fn errors_keep_every_field_when_they_pass_the_extensions_hooks() {
+    let database = database();
+    let without = database.cluster().empty_database().connect();
+    let [with, without] = [database.logged_in("acme"), without].map(|mut sql| {
+        sql.run(
+            "CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL);
+             CREATE FUNCTION share(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 1 / n; END'",
+        );
+        [
+            sql.fails("INSERT INTO t VALUES (1, 1), (1, 2)", "23505"),
+            sql.fails("DO 'BEGIN INSERT INTO t VALUES (1, NULL); END'", "23502"),
+            // The planner raises this one.
+            sql.fails("SELECT share(0)", "22012"),
+        ]
+    });
+    assert_eq!((with[0].constraint(), with[1].column()), (Some("t_pkey"), Some("n")));
+    assert!(with[2].where_().is_some());
+    assert_eq!(with, without);
+}
+
 /// How the server reads each expression. Only an untyped operand could become an encrypted one.
 fn resolutions(sql: &mut Session) -> Vec<String> {
     sql.run(
