@@ -4,7 +4,7 @@
 .PHONY: faults fuzz manifest-test gramine-test firmware-test tools-debug tools-release demo
 .PHONY: bench bench-columns bench-device bench-migrate bench-oblivious bench-tenants bench-traffic bench-vault
 .PHONY: package package-test freeze versions-test pg-upgrade-test
-.PHONY: bench-bisen bench-engine bench-scale
+.PHONY: bench-bisen bench-engine bench-scale plot
 .NOTPARALLEL:
 
 # These are the user's text. They reach programs through the environment, so that neither make
@@ -65,6 +65,9 @@ bench: tools-$(PROFILE) ## Compare with tsvector + GIN (DATA, ROWS, DURATION)
 bench-engine: tools-$(PROFILE) ## Compare the engine alone with tantivy (DATA, ROWS, QUERIES, ROUNDS)
 	$(CARGO) build $(TANTIVY_BUILD) $(if $(filter release,$(PROFILE)),--release)
 	@"$${CARGO_TARGET_DIR:-target}/$(PROFILE)/bsse-tools" engine
+
+plot: ## Draw docs/performance.svg from the figures in docs/performance.md
+	bench/plot.py >docs/performance.svg
 
 bench-scale: tools-$(PROFILE) ## The corpus once and ten times over (DATA, ROWS, TIMES)
 	@$(TOOLS) scale
@@ -152,7 +155,8 @@ lint: setup ## Check formatting, and run clippy, ruff, mypy and shellcheck
 	scripts/fuzz --lint
 	scripts/python-tool ruff format --check
 	scripts/python-tool ruff check
-	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py))
+	scripts/python-tool mypy --strict $(filter-out gramine/test_%,$(wildcard gramine/*.py)) bench/plot.py
+	bench/plot.py | cmp - docs/performance.svg
 	shellcheck tests/samples/*/*.sh
 	shellcheck --external-sources scripts/* .ci/run gramine/regress packaging/build packaging/test packaging/post*
 
