@@ -62,6 +62,12 @@ impl Transcoder {
         }
         // The server ignores what follows the end of a text stream, but would still receive it.
         if self.stage == Stage::Ended && !is_binary(&self.copy) {
+            // In CSV, PostgreSQL 18 would take both the marker and the rest for rows.
+            if text::is_csv(&self.copy) && done < self.pending.len() {
+                return Err(bad_data(
+                    "more follows a line of \\. in CSV; quote it if it is a value",
+                ));
+            }
             done = self.pending.len();
         }
         self.pending.drain(..done);

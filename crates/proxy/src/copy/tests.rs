@@ -56,6 +56,12 @@ fn text_fields_are_unescaped_and_nothing_follows_the_end_marker() {
 }
 
 #[test]
+fn no_row_of_csv_is_dropped_behind_an_end_marker() {
+    assert_eq!(bracketed(&copy(Format::Csv), "1,a\n\\.\n"), "1,<a>\n");
+    assert_eq!(bracket(&copy(Format::Csv), b"1,a\n\\.\n2,b\n").unwrap_err().code.0, *b"22P04");
+}
+
+#[test]
 fn csv_fields_are_unquoted() {
     let data = "6,\"elk, \"\"red\"\"\r\n\"\r\n7,\n\"8\",\"\"\n9,a\"b\"c";
     let expected = "6,\"<elk, \"\"red\"\"\r\n>\"\n7,\n\"8\",<>\n9,<abc>\n";

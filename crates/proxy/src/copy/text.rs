@@ -83,7 +83,7 @@ pub fn transcode(
     Ok(Stage::Rows)
 }
 
-fn is_csv(copy: &Copy) -> bool {
+pub fn is_csv(copy: &Copy) -> bool {
     matches!(copy.format, bsse_rewrite::Format::Csv)
 }
 
