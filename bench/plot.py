@@ -14,7 +14,7 @@ from pathlib import Path
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 RATIO = re.compile(r"([\d.]+)× (faster|smaller|slower|larger)")
 
-WIDTH, LINE, TOP = 860, 20, 50
+WIDTH, LINE, TOP = 890, 20, 50
 PARITY_X, DECADE = 590, 125
 MET, MISSED, UNTARGETED = "#2a7f62", "#c8552d", "#8a939b"
 
