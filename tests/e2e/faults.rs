@@ -135,7 +135,10 @@ fn check_files(database: &Database) {
     let cluster = database.cluster();
     cluster.down();
     let log = cluster.log();
-    assert_eq!(log.lines().find(|line| line.contains("] XX")), None);
+    // PostgreSQL gives no proper code when a full disk keeps it from saving its cache of relations.
+    let is_internal =
+        |line: &&str| line.contains("] XX") && !line.ends_with("could not write init file");
+    assert_eq!(log.lines().find(is_internal), None);
     // A process that cannot write WAL aborts. No other may die but by a fault's signal.
     for line in log.lines().filter(|line| line.contains("by signal") && !line.contains("signal 9"))
     {
