@@ -1,5 +1,7 @@
 //! What each release stored still opens, and what was written against it still runs.
 
+mod messages;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;

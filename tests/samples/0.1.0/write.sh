@@ -20,11 +20,19 @@ CREATE TABLE kinds (id int PRIMARY KEY, a bsse_text, b bsse_citext, c bsse_bytea
 CREATE TABLE person (id int PRIMARY KEY, email bsse_citext, town bsse_text, age bsse_int4);
 CREATE TABLE mail (id int PRIMARY KEY, subject bsse_text, body bsse_text, sent bsse_date, size int);
 CREATE TABLE pinned (secret bsse_text);
+CREATE TABLE gone (secret bsse_text);
+SQL
+
+# All else that the proxy's catalog can hold.
+direct <<'SQL'
+CREATE DOMAIN code AS bsse_text;
+CREATE TYPE pair AS (code code, n int);
+CREATE FUNCTION hits(query bsse_query) RETURNS bsse_int8 LANGUAGE sql RETURN bsse_count(query, 'mail');
 SQL
 
 # fill WAY BASE: the same rows for each keyring, under two epochs, with ids from BASE + 1.
 fill() {
-    "$1" -v keyring="$1" -v base="$2" >/dev/null <<'SQL'
+    "$1" -v keyring="$1" -v base="$2" -v kept="kept_$1" >/dev/null <<'SQL'
 SELECT bsse_login(:'keyring', 'ana', 'sample');
 SELECT bsse_create_blind_index('person', 'email', is_unique => true);
 SELECT bsse_create_blind_index('person', 'town', bits => 8);
@@ -40,7 +48,22 @@ SELECT bsse_reindex('mail');
 DELETE FROM mail WHERE id = :base + 4;
 SELECT bsse_checkpoint('mail');
 
+\set long `printf 'filler %.0s' $(seq 700)`
+CREATE TABLE public.:"kept" (usual bsse_text DEFAULT 'by default', list bsse_text[], total bsse_int8, long bsse_text);
+SELECT bsse_allow(:'kept', 'usual', 'equality');
+INSERT INTO :"kept" (list, long) VALUES ('{x,NULL,y}', :'long');
+INSERT INTO :"kept" (total) SELECT sum(age) FROM person WHERE id > :base;
+
+SELECT bsse_create_vault('dropped', '{text}');
+SELECT bsse_drop_vault('dropped');
+SELECT bsse_create_vault('books', '{text}', '{day:date,shelf}', language => 'english');
+\set long `printf 'filler %.0s' $(seq 9400)`
+\set request '{"op": "put", "docs": [{"id": "a", "text": "Herons ' :long '"}, {"id": "b", "text": "A heron", "day": "2001-05-14"}]}'
+SELECT bsse_vault('books', :'request');
+SELECT bsse_vault('books', '{"op": "compact"}');
+
 SELECT bsse_add_member('bo', 'reads', 'reader');
+SELECT bsse_add_member('bea', 'writes');
 SELECT bsse_add_member('cy', 'revoked');
 SELECT bsse_revoke_member('cy');
 SELECT bsse_login(:'keyring', 'ana', 'sample');
@@ -70,9 +93,38 @@ SQL
 fill direct 0
 fill sealed 100
 
+# Constants in a view; and an index of partitions, with a composite key and plain filters, on two shards.
+for shard in east west; do
+    createdb "$shard"
+    direct -d "$shard" -c 'CREATE TABLE bsse_blocks (layout uuid, segment uuid NOT NULL, label bytea, value bytea NOT NULL,
+        PRIMARY KEY (layout, label))'
+done
+direct -o /dev/null <<'SQL'
+SELECT bsse_login('direct', 'ana', 'sample');
+CREATE VIEW gassy AS SELECT id FROM bsse_search('gas', 'mail') JOIN person USING (id) WHERE town = 'Oslo';
+
+CREATE TYPE mood AS ENUM ('calm', 'wild');
+CREATE TABLE log (place text, at timestamptz, entry bsse_text, mood mood, lasted interval, cost bsse_numeric,
+    PRIMARY KEY (place, at)) PARTITION BY LIST (place);
+CREATE TABLE log_sea PARTITION OF log FOR VALUES IN ('sea');
+CREATE TABLE log_other PARTITION OF log DEFAULT;
+INSERT INTO log VALUES ('sea', '2001-05-14 09:00+02', 'A storm', 'wild', '90 min', 2.50),
+    ('land, dry', '2001-05-15 00:00Z', 'No storm', 'calm', '1 day', -1);
+SELECT bsse_create_search_index('log', '{entry}', '{mood,lasted,cost}', positions => false);
+
+CREATE EXTENSION postgres_fdw;
+CREATE SERVER east FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'HOST', port :'PORT', dbname 'east');
+CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'HOST', port :'PORT', dbname 'west');
+\getenv password PGPASSWORD
+CREATE USER MAPPING FOR CURRENT_USER SERVER east OPTIONS (password :'password');
+CREATE USER MAPPING FOR CURRENT_USER SERVER west OPTIONS (password :'password');
+SELECT bsse_shard('log', '{east,west}');
+SQL
+
 openssl req -x509 -newkey ed25519 -noenc -subj '/CN=Sample CA' -days 36500 -keyout ca.key -out ca.pem 2>/dev/null
 openssl req -new -newkey ed25519 -noenc -subj /CN=kim -keyout kim.key 2>/dev/null |
     openssl x509 -req -CA ca.pem -CAkey ca.key -days 36500 -out kim.pem 2>/dev/null
+openssl req -new -key kim.key -subj /CN=cy | openssl x509 -req -CA ca.pem -CAkey ca.key -days 36500 -out cy.pem 2>/dev/null
 owner keyring trust-ca ca.pem
 rm ca.key ca.pem
 
@@ -83,15 +135,22 @@ leave_pending sealed 100
 
 "$sensors" "$(bsse-worker public-key --key "$BSSE_SANDBOX/worker.key")" >/dev/null
 bsse --keyring sensors --member ana device withdraw kiln >/dev/null
+bsse --keyring sensors --member ana device allow-comparisons attic >/dev/null
 direct -c 'DELETE FROM reading WHERE id NOT IN (1, 18, 163)'
 
 # The proxy's pinned catalog is then all that says that this column is encrypted.
-direct -c 'DROP TABLE pinned' -c 'CREATE TABLE pinned (secret text)'
+direct -c 'DROP TABLE pinned, gone' -c 'CREATE TABLE pinned (secret text)'
+sealed -c 'TABLE pinned'
 
 printf '[enclave]\nmeasurements = ["%064d"]\n' 1 |
     bsse trust --trust-file "$BSSE_SANDBOX/sgx-trust.toml" --sgx-policy /dev/stdin --collateral /dev/null >/dev/null
 
 direct -c 'VACUUM FULL person'
 direct -f index-pages.sql >index-pages
+# With no user mapping, a restored copy connects to nothing until it is told where its shards are.
+for shard in east west; do
+    direct -c "DROP USER MAPPING FOR CURRENT_USER SERVER $shard"
+    pg_dump --format=custom --file="$shard.dump" "$shard"
+done
 pg_dump --format=custom --file=database.dump
 cp -R "$BSSE_SANDBOX"/{worker.key,trust.toml,trust.catalogs,sgx-trust.toml} .
