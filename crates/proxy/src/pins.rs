@@ -171,8 +171,9 @@ impl Pins {
     }
 
     fn read(&self) -> io::Result<Catalog> {
-        match serde_json::from_slice(&fs::read(&self.path)?)? {
-            (VERSION, catalog) => Ok(catalog),
+        // A newer format's catalog may have another shape.
+        match serde_json::from_slice::<(_, serde_json::Value)>(&fs::read(&self.path)?)? {
+            (VERSION, catalog) => Ok(serde_json::from_value(catalog)?),
             _ => Err(io::Error::other("a newer bsse wrote it")),
         }
     }
