@@ -121,6 +121,26 @@ fn the_examples_of_the_proxy_run() {
     assert_eq!(psql(&proxy, "SELECT member, channel FROM bsse_status()"), "shop|sealed\n");
 }
 
+/// With no SGX, the most that can be shown is that a native worker is not given the key.
+#[test]
+fn the_example_of_an_sgx_policy_is_taken_and_keeps_the_key_from_a_native_worker() {
+    let (page, database) = (Page::open("deployment.md"), database());
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name);
+    fs::create_dir(path("enclave")).unwrap();
+    let policy = page.block("policy").1.replace('…', &"0".repeat(64));
+    fs::write(path("enclave/policy.toml"), policy).unwrap();
+    fs::write(path("collateral.json"), "{}").unwrap();
+    fs::copy(database.cluster().worker_key(), path("worker.key")).unwrap();
+
+    let mut command = page.command(&database, "provision");
+    let output =
+        command.current_dir(&folder).env("BSSE_TRUST", path("trust.toml")).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!output.status.success() && printed.contains("trusts SGX enclaves"), "{printed}");
+    assert!(printed.contains("INTEL-SA-00615") && printed.contains("SQLSTATE 08001"), "{printed}");
+}
+
 /// A command for one line of shell, less its comment. Arguments are added to the line.
 fn shell(database: &Database, line: &str) -> Command {
     let line = line.split(" #").next().unwrap().trim();
