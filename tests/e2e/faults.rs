@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::{env, fs};
 
 use bsse_client::Subject;
-use bsse_tests::{Database, MEMBER, Options, PASSWORD, disk::Disk, scan, sealed, succeed};
+use bsse_tests::{Database, Options, PASSWORD, disk::Disk, scan, sealed, succeed};
 use fastrand::Rng;
 use openssl::{base64, hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer};
 
@@ -116,11 +116,7 @@ fn check_data(database: &Database, mut clients: Vec<Client>) {
     {
         assert!(trust.checkpoint("acme", subject).unwrap().is_some(), "{subject:?}");
     }
-    let bsse = |arguments: &[&str]| {
-        let mut bsse = database.command("bsse");
-        bsse.args(["--keyring", "acme", "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
-        succeed(bsse.args(arguments))
-    };
+    let bsse = |arguments: &[&str]| succeed(database.bsse("acme").args(arguments));
     let doors = Default::default();
     clients.iter_mut().for_each(|client| client.check_everything(database, &doors));
     let rows: usize = clients.iter().map(|client| client.count(Store::Table)).sum();

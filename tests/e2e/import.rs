@@ -5,7 +5,7 @@ use std::process::{Command, Output, Stdio};
 
 use bsse_tests::manual::Page;
 use bsse_tests::proxy::Recorder;
-use bsse_tests::{Database, MEMBER, PASSWORD, Session, data, database, succeed};
+use bsse_tests::{Database, PASSWORD, Session, data, database, succeed};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -30,9 +30,8 @@ impl Importer {
     fn command(&self, contents: impl AsRef<[u8]>, arguments: &str) -> Command {
         let file = self.folder.path().join("input");
         fs::write(&file, contents).unwrap();
-        let mut command = self.database.through(self.recorder.port).command("bsse");
+        let mut command = self.database.through(self.recorder.port).bsse("acme");
         command.arg("import").arg(file).args(arguments.split(' ')).stdin(Stdio::null());
-        command.args(["--keyring", "acme", "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
         command
     }
 

@@ -8,7 +8,7 @@ use std::fs;
 use std::process::{Child, Command, Stdio};
 
 use bsse_tests::manual::Page;
-use bsse_tests::{Cluster, Database, MEMBER, PASSWORD, Session, eventually, scan, succeed};
+use bsse_tests::{Cluster, Database, Session, eventually, scan, succeed};
 use tempfile::NamedTempFile;
 
 const ACCOUNT: &str = "
@@ -80,9 +80,8 @@ impl Drop for Run {
 }
 
 fn migrate(database: &Database, arguments: &str) -> Command {
-    let mut command = database.command("bsse");
+    let mut command = database.bsse("acme");
     command.arg("migrate").args(arguments.split(' '));
-    command.args(["--keyring", "acme", "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
     command
 }
 

@@ -8,7 +8,7 @@ use std::thread;
 use bsse_client::{Code, Profile, Vault, VaultShape};
 use bsse_tests::manual::Page;
 use bsse_tests::sealed::Login;
-use bsse_tests::{Cluster, MEMBER, PASSWORD, Session, literal, succeed};
+use bsse_tests::{Cluster, Session, literal, succeed};
 use serde_json::{Value, json};
 
 fn create(sql: &mut Session, capacity: u32) {
@@ -95,9 +95,7 @@ fn batches_are_cut_and_limited_by_their_padded_size() {
     // They are 19 kB, and 8.6 MB as the server sees them.
     let file = database.cluster().dir().join(format!("{}.jsonl", database.name()));
     std::fs::write(&file, "{\"id\":1}\n".repeat(2100)).unwrap();
-    let mut bsse = database.command("bsse");
-    bsse.args(["--keyring", "acme", "--member", MEMBER, "vault", "put", "notes"]).arg(file);
-    succeed(bsse.env("BSSE_PASSWORD", PASSWORD));
+    succeed(database.bsse("acme").args(["vault", "put", "notes"]).arg(file));
     assert_eq!(sql.number("SELECT max(number) FROM bsse.vault_history"), 2);
 }
 

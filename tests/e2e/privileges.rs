@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use bsse_tests::{MEMBER, PASSWORD, database, repository, succeed};
+use bsse_tests::{database, repository, succeed};
 
 #[test]
 fn any_role_may_call_the_functions_that_clients_do() {
@@ -29,9 +29,9 @@ fn the_right_to_create_keyrings_holds_for_sealed_clients_too() {
         "CREATE ROLE keyring_maker LOGIN PASSWORD 'x';
          REVOKE EXECUTE ON FUNCTION bsse_create_keyring FROM PUBLIC",
     );
-    let mut create = database.command("bsse");
-    create.args(["keyring", "create", "--keyring", "acme", "--member", MEMBER]);
-    create.envs([("PGUSER", "keyring_maker"), ("PGPASSWORD", "x"), ("BSSE_PASSWORD", PASSWORD)]);
+    let mut create = database.bsse("acme");
+    create.args(["keyring", "create"]);
+    create.envs([("PGUSER", "keyring_maker"), ("PGPASSWORD", "x")]);
     let complaint = String::from_utf8(create.output().unwrap().stderr).unwrap();
     assert!(
         complaint.contains("permission denied for function bsse_create_keyring"),
@@ -55,9 +55,8 @@ fn a_migration_leaves_the_server_no_live_token() {
          CREATE EVENT TRIGGER keep_token ON ddl_command_end WHEN TAG IN ('CREATE SCHEMA')
          EXECUTE FUNCTION keep_token()",
     );
-    let mut migrate = database.command("bsse");
-    migrate.args(["migrate", "--table", "note", "--column", "body", "--no-switch"]);
-    succeed(migrate.args(["--keyring", "acme", "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD));
+    let mut migrate = database.bsse("acme");
+    succeed(migrate.args(["migrate", "--table", "note", "--column", "body", "--no-switch"]));
     let token = sql.value("SELECT token FROM seen");
     assert_eq!(token.len(), 64);
     database.join(&token).fails("SELECT bsse_keyring_id()", "28000");

@@ -64,19 +64,7 @@ fn a_virtual_column_is_no_filter_and_outlasts_a_migration() {
     );
     sql.fails("SELECT bsse_create_search_index('t', '{a}', '{half}')", "0A000");
     sql.fails("ALTER TABLE t ADD n int GENERATED ALWAYS AS (length(a::text)) VIRTUAL", "0A000");
-    let mut migrate = database.command("bsse");
-    migrate.args([
-        "migrate",
-        "--table",
-        "t",
-        "--column",
-        "b",
-        "--keyring",
-        "acme",
-        "--member",
-        bsse_tests::MEMBER,
-    ]);
-    succeed(migrate.env("BSSE_PASSWORD", bsse_tests::PASSWORD));
+    succeed(database.bsse("acme").args(["migrate", "--table", "t", "--column", "b"]));
     assert_eq!(sql.rows("UPDATE t SET id = 6 RETURNING *, pg_typeof(b)"), ["6|3|x|y|bsse_text"]);
     sql.fails("UPDATE t SET b = NULL", "23502");
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use postgres::{Config, NoTls};
 
-use crate::{Cluster, Session};
+use crate::{Cluster, MEMBER, PASSWORD, Session};
 
 /// A database. It lasts as long as its cluster.
 pub struct Database<'a> {
@@ -85,6 +85,13 @@ impl<'a> Database<'a> {
     pub fn command(&self, program: &str) -> Command {
         let mut command = self.cluster.command(program);
         command.env("PGDATABASE", &self.name).env("PGPORT", self.port().to_string());
+        command
+    }
+
+    /// The `bsse` command, with all that it needs to log in to `keyring` as [`MEMBER`].
+    pub fn bsse(&self, keyring: &str) -> Command {
+        let mut command = self.command("bsse");
+        command.args(["--keyring", keyring, "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
         command
     }
 

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 use std::{fs, io, thread};
 
-use crate::{Database, MEMBER, PASSWORD, scan};
+use crate::{Database, scan};
 
 /// A running `bsse proxy`. Dropping it ends it.
 pub struct Proxy {
@@ -33,10 +33,10 @@ impl Proxy {
         command
     }
 
-    /// The same, for one that logs each connection in to `keyring` as [`MEMBER`].
+    /// The same, for one that logs each connection in to `keyring` as [`MEMBER`](crate::MEMBER).
     pub fn logging_in(database: &Database, keyring: &str) -> Command {
-        let mut command = Self::command(database);
-        command.args(["--keyring", keyring, "--member", MEMBER]).env("BSSE_PASSWORD", PASSWORD);
+        let mut command = database.bsse(keyring);
+        command.arg("proxy");
         command
     }
 

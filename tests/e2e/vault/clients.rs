@@ -4,7 +4,7 @@ use std::{fs, thread};
 
 use bsse_client::Vault;
 use bsse_tests::manual::Page;
-use bsse_tests::{MEMBER, PASSWORD, database, eventually, succeed};
+use bsse_tests::{database, eventually, succeed};
 use serde_json::{Value, json};
 
 use super::Client;
@@ -29,9 +29,8 @@ fn the_command_takes_json_and_folders_as_they_are() {
     Client::new(&database, &[]);
     let folder = tempfile::tempdir().unwrap();
     let bsse = |arguments: &[&str]| {
-        let mut command = database.command("bsse");
-        command.args(["--keyring", "acme", "--member", MEMBER, "--json", "vault"]).args(arguments);
-        command.env("BSSE_PASSWORD", PASSWORD).current_dir(&folder);
+        let mut command = database.bsse("acme");
+        command.args(["--json", "vault"]).args(arguments).current_dir(&folder);
         command
     };
     let run =

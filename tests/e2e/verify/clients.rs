@@ -1,8 +1,11 @@
 //! Sealed clients, which keep checkpoints by themselves and take verdicts from the worker alone.
 
-use bsse_client::{Code, Credentials, Error, Secret, Subject, Task, Trust, server_error};
+use bsse_client::{Code, Credentials, Error, Secret, Subject, Task, server_error};
 use bsse_tests::{
-    Database, MEMBER, PASSWORD, Session, database, manual::Page, sealed::Login, succeed,
+    Database, MEMBER, PASSWORD, Session, database,
+    manual::Page,
+    sealed::{Login, trust},
+    succeed,
 };
 use serde_json::Value;
 
@@ -15,10 +18,6 @@ fn with_sealed_mail(database: &Database) -> Session {
     sql
 }
 
-fn trust(database: &Database) -> Trust {
-    Trust::open(database.cluster().dir().join("trust.toml"), database.name())
-}
-
 fn kept(database: &Database) -> Option<String> {
     let kept = trust(database).checkpoint("acme", Subject::Table("public.mail"));
     kept.unwrap().map(|checkpoint| checkpoint.to_string())
@@ -26,9 +25,7 @@ fn kept(database: &Database) -> Option<String> {
 
 /// Whether it succeeded, and all that it printed.
 fn bsse(database: &Database, arguments: &[&str]) -> (bool, String) {
-    let mut command = database.command("bsse");
-    command.args(arguments).args(["--keyring", "acme", "--member", MEMBER]);
-    let output = command.env("BSSE_PASSWORD", PASSWORD).output().unwrap();
+    let output = database.bsse("acme").args(arguments).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
