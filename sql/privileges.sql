@@ -69,6 +69,20 @@ SET bsse.session = :'acme';
 SET ROLE regress_bsse_bob;
 SELECT bsse_create_search_index('bob.tree', '{body}');
 
+-- So row triggers are made with the caller's privileges.
+CREATE TABLE bob.mixed (id int PRIMARY KEY, body bsse_text) PARTITION BY LIST (id);
+CREATE TABLE bob.part PARTITION OF bob.mixed DEFAULT;
+RESET ROLE;
+ALTER TABLE bob.part OWNER TO regress_bsse_ana;
+SET ROLE regress_bsse_bob;
+SELECT bsse_create_search_index('bob.mixed', '{body}');
+RESET ROLE;
+GRANT TRIGGER ON bob.part TO regress_bsse_bob;
+SET ROLE regress_bsse_bob;
+SELECT FROM bsse_create_search_index('bob.mixed', '{body}');
+ALTER TABLE bob.mixed ENABLE TRIGGER USER;
+SELECT tgenabled, count(*) FROM pg_trigger WHERE tgrelid = ANY (bsse.table_tree('bob.mixed')) GROUP BY 1;
+
 -- An index lies where its table does, not in a tablespace that the role may not use.
 RESET ROLE;
 SET allow_in_place_tablespaces = on;
@@ -115,6 +129,28 @@ SELECT FROM bsse_drop_blind_index('bob.twin', 'body');
 RESET ROLE;
 SELECT source FROM bsse.column_parts WHERE stem = left(:'id', 30);
 
+-- Asking ahead is no way past the check of a unique column, nor past DDL that adds one.
+SET ROLE regress_bsse_ana;
+CREATE TABLE ana.badge (code bsse_text);
+SELECT FROM bsse_create_blind_index('ana.badge', 'code', is_unique => true);
+GRANT INSERT ON ana.badge TO regress_bsse_bob;
+SET ROLE regress_bsse_bob;
+SELECT id FROM bsse.protected_columns WHERE source = 'ana.badge'::regclass \gset
+CREATE TABLE bob.untagged AS SELECT 'a'::bsse_text AS code;
+BEGIN;
+SELECT bsse.require_tag(code, 'ana.badge'::regclass, upper(:'id')) FROM bob.untagged;
+ROLLBACK;
+BEGIN;
+SELECT bsse.require_tag(code, :pay, :'id') FROM bob.untagged;
+SELECT mode FROM pg_locks WHERE pid = pg_backend_pid() AND relation = :pay;
+ROLLBACK;
+
+-- A view of an index's storage does not keep the owner from dropping the table.
+SELECT storage FROM bsse_indexes WHERE source = 'ana.pay'::regclass AND kind = 'search' \gset
+CREATE VIEW bob.anchor AS TABLE :storage;
+SET ROLE regress_bsse_ana;
+DROP TABLE ana.pay;
+
 -- A migration's switch changes how rows are read. It takes no old snapshot of the catalog, and leaves
 -- no stored record with another layout.
 SET ROLE regress_bsse_bob;
@@ -128,6 +164,9 @@ BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
 ROLLBACK;
 SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
+CREATE TABLE bsse_migration_1.computed (gone boolean, kept text GENERATED ALWAYS AS ('b') STORED);
+ALTER TABLE bsse_migration_1.computed DROP gone;
+SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.computed');
 
 -- A vault is dropped by what the keyring calls it, whatever the names in the clear say.
 SELECT FROM unnest('{kept, dropped}'::text[]) name, bsse_create_vault(name, '{body}');

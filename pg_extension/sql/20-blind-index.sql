@@ -124,7 +124,7 @@ LATERAL (SELECT min(reveal) FILTER (WHERE keyring = bsse.session_keyring()) AS r
 CREATE FUNCTION bsse.require_own_id(target regclass, id text) RETURNS void LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF EXISTS (SELECT FROM bsse.column_parts JOIN pg_class theirs ON theirs.oid = source, pg_class ours
-               WHERE stem = lower(left(id, 30)) AND ours.oid = target AND ours.relowner <> theirs.relowner) THEN
+               WHERE stem = left(id, 30) AND ours.oid = target AND ours.relowner <> theirs.relowner) THEN
         RAISE 'that column id belongs to a table of another owner' USING ERRCODE = 'insufficient_privilege';
     END IF;
 END $$;

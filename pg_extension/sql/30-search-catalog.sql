@@ -153,7 +153,7 @@ BEGIN
         (c.oid = source AND relispartition, 'it is a partition', 'Index the partitioned table instead.'),
         (NOT relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid),
          'it takes part in table inheritance', 'Use declarative partitioning.'),
-        -- Adding a trigger can evaluate one, and so run its author's code with our privileges.
+        -- Adding a trigger can evaluate one, and so run its author's code as whoever builds the index.
         (EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = c.oid AND partexprs IS NOT NULL),
          format('%s is partitioned by an expression', c.oid::regclass), 'It can have no primary key. Partition by columns.')
     ) faults (found, fault, hint)
@@ -218,7 +218,7 @@ BEGIN
             EXECUTE FUNCTION bsse.follow_writes();
         CREATE OR REPLACE TRIGGER bsse_search_truncate BEFORE TRUNCATE ON %1$s
             EXECUTE FUNCTION bsse.follow_writes();
-        ALTER TABLE %1$s
+        ALTER TABLE ONLY %1$s
             ENABLE ALWAYS TRIGGER bsse_search_statement, ENABLE ALWAYS TRIGGER bsse_search_truncate
     $sql$, relation);
 END $$;
@@ -232,11 +232,13 @@ BEGIN
     END LOOP;
 END $$;
 
--- Makes a new or stale index follow its table as that now stands. A build comes next.
+-- Fits a new or stale index to its table as that now stands, and returns the statements that make its
+-- row triggers. Those go down to partitions and evaluate their keys, so the caller must run them: by
+-- then, the table's name may be another's.
 --
 -- The column list of bsse_search_replica also makes PostgreSQL refuse to drop an indexed column or
 -- change its type, and keeps track of its name.
-CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION bsse.refit_search_index(target regclass) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     i bsse.search_indexes;
 BEGIN
@@ -247,15 +249,21 @@ BEGIN
     WHERE source = target RETURNING * INTO i;
     i.key_columns := nullif(i.key_columns, '{}');
     PERFORM bsse.check_indexable(i);
-    EXECUTE format($sql$
+    RETURN format($sql$
         CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE OF %2$s ON %1$s
             FOR EACH ROW WHEN (bsse.in_logical_replication()) EXECUTE FUNCTION bsse.note_replicated_write();
         CREATE OR REPLACE TRIGGER bsse_search_row AFTER INSERT OR UPDATE OR DELETE ON %1$s
             FOR EACH ROW EXECUTE FUNCTION bsse.follow_writes();
         ALTER TABLE %1$s ENABLE ALWAYS TRIGGER bsse_search_replica, ENABLE ALWAYS TRIGGER bsse_search_row
     $sql$, target, (SELECT string_agg(quote_ident(name), ', ') FROM unnest(bsse.watched_columns(i)) name));
-    PERFORM bsse.add_statement_triggers(relation) FROM unnest(i.relations) relation;
-    UPDATE bsse.search_indexes SET stale = NULL, labels = bsse.type_labels(i) WHERE source = target;
+END $$;
+
+-- Makes an index that has its row triggers follow its table. A build comes next.
+CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM bsse.add_statement_triggers(relation)
+    FROM unnest((SELECT relations FROM bsse.search_indexes WHERE source = target)) relation;
+    UPDATE bsse.search_indexes i SET stale = NULL, labels = bsse.type_labels(i) WHERE source = target;
 END $$;
 
 -- Makes the index, unless the same one is there: then the caller builds its keyring's part of that.
@@ -322,8 +330,10 @@ BEGIN
     PERFORM bsse.drop_triggers(i.relations);
     -- A restore with --clean drops these tables' keys first, and fails unless it can drop them too.
     IF bsse.primary_key(to_regclass(format('bsse.search_%s_parts', i.number))) IS NOT NULL THEN
-        EXECUTE format('DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_history, bsse.%1$s_owners',
-                       'search_' || i.number);
+        -- Any role can make a view of one, and the source's owner has no other way to get past that.
+        EXECUTE format($sql$
+            DROP TABLE IF EXISTS bsse.%1$s_parts, bsse.%1$s_pending, bsse.%1$s_blocks, bsse.%1$s_history, bsse.%1$s_owners CASCADE
+        $sql$, 'search_' || i.number);
     END IF;
 END $$;
 

@@ -99,13 +99,15 @@ BEGIN
             PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled');
         END IF;
         -- ENABLE TRIGGER ALL, or making ours again, would leave them silent under
-        -- session_replication_role = replica.
+        -- session_replication_role = replica. Without ONLY, this would evaluate partition keys.
         FOR t IN
             SELECT * FROM bsse.search_triggers
-            WHERE TG_TAG IN ('ALTER TABLE', 'CREATE TRIGGER')
-              AND relation = ANY (touched) AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
+            WHERE TG_TAG IN ('ALTER TABLE', 'CREATE TRIGGER') AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
+              AND relation = ANY (ARRAY(SELECT unnest(bsse.table_tree(root)) FROM unnest(touched) root))
         LOOP
-            EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
+            -- The last round's statement came here too, and may have done the rest.
+            CONTINUE WHEN (SELECT tgenabled FROM pg_trigger WHERE tgrelid = t.relation AND tgname = t.name) = 'A';
+            EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', t.relation, t.name);
         END LOOP;
     END LOOP;
 END $$;

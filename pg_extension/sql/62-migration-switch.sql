@@ -106,9 +106,10 @@ BEGIN
     PERFORM bsse.require_switchable(leaf), bsse.require_switchable(copy);
     IF leaf = copy OR (old.relowner, old.relnatts) <> (new.relowner, new.relnatts) OR EXISTS (
         SELECT FROM pg_attribute a JOIN pg_attribute b USING (attnum)
-        WHERE (a.attrelid, b.attrelid) = (leaf, copy) AND (a.atthasmissing OR b.atthasmissing
+        WHERE (a.attrelid, b.attrelid) = (leaf, copy) AND (a.atthasmissing OR b.atthasmissing OR b.attgenerated <> ''
            OR (a.attname, a.atttypid, a.attnotnull) <> (b.attname, b.atttypid, b.attnotnull)
-           OR NOT a.attisdropped AND (a.atttypmod, a.attcollation) <> (b.atttypmod, b.attcollation))) THEN
+           OR NOT a.attisdropped AND (a.atttypmod, a.attcollation) <> (b.atttypmod, b.attcollation)))
+       OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = copy AND contype = 'n' AND NOT convalidated) THEN
         RAISE 'the columns of % differ from those of its copy', leaf
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Run bsse migrate --abandon, and start again.';
     END IF;

@@ -76,3 +76,56 @@ fn a_sealed_session_takes_the_constant_defaults_of_a_converted_column() {
     assert_eq!(sealed.rows("SELECT town, age FROM person WHERE town = 'Oslo'"), ["Oslo|2"]);
     sealed.fails("INSERT INTO person (id) VALUES (2)", "42501");
 }
+
+#[test]
+fn an_old_snapshot_hides_neither_a_partition_key_nor_a_column_id() {
+    let database = database();
+    let (mut other, mut sql) = (database.logged_in("acme"), database.logged_in("zenith"));
+    other.run("CREATE ROLE old_timer; GRANT CREATE ON SCHEMA public TO old_timer");
+    sql.run(
+        "SET ROLE old_timer;
+         CREATE TABLE tree (id int NOT NULL, body bsse_text) PARTITION BY LIST (id);
+         CREATE FUNCTION guard() RETURNS int IMMUTABLE LANGUAGE plpgsql
+         AS $$ BEGIN ASSERT current_user = 'old_timer'; RETURN 0; END $$",
+    );
+    sql.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT; SAVEPOINT start");
+    other.run(
+        "CREATE TABLE pay (body bsse_text); SELECT bsse_create_blind_index('pay', 'body');
+         SET ROLE old_timer; CREATE TABLE branch (LIKE tree) PARTITION BY LIST ((id + guard())); RESET ROLE",
+    );
+
+    sql.run(
+        "ALTER TABLE tree ATTACH PARTITION branch DEFAULT; ALTER TABLE ONLY tree ADD PRIMARY KEY (id);
+         GRANT SELECT ON branch TO PUBLIC",
+    );
+    sql.fails("SELECT bsse_create_search_index('tree', '{body}')", "40001");
+    sql.run("ROLLBACK TO start");
+
+    let id = other.value("SELECT id FROM bsse.protected_columns");
+    sql.fails(&format!("SELECT bsse.change_column('tree', 'body', '{id}', 'index')"), "42501");
+}
+
+#[test]
+fn printed_plans_show_no_key_that_row_security_hides() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(
+        "CREATE TABLE note (id text PRIMARY KEY, body bsse_text);
+         INSERT INTO note VALUES ('seen', 'elm'), ('hidden', 'elm');
+         SELECT bsse_create_search_index('note', '{body}');
+         CREATE ROLE plan_reader; GRANT SELECT ON note TO plan_reader;
+         ALTER TABLE note ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON note USING (id = 'seen')",
+    );
+    let output = database.psql(&format!(
+        "SET bsse.session = '{}'; SET ROLE plan_reader; SET debug_print_plan = on; SET client_min_messages = log;
+         SELECT key FROM bsse_search('elm');",
+        sql.value("SHOW bsse.session")
+    ));
+    assert!(String::from_utf8_lossy(&output.stdout).contains("seen"), "{output:?}");
+    // A plan has each byte of a constant as a number.
+    let plans =
+        Vec::from_iter(String::from_utf8_lossy(&output.stderr).split_whitespace()).join(" ");
+    let printed =
+        |text: &str| plans.contains(&Vec::from_iter(text.bytes().map(|b| b.to_string())).join(" "));
+    assert!(printed("bm25") && !printed("hidden"));
+}

@@ -18,7 +18,7 @@ use crate::{
     pg::{
         call::{Call, Dynamic},
         error::{OrRaise, raise, required},
-        lock::Mode,
+        lock::{Lock, Mode},
         opclass,
         relation::Table,
         rewrite::{Rewriter, RowChange},
@@ -73,6 +73,9 @@ fn seal_row(call: Call) -> Dynamic {
 }
 
 /// The check on a unique column: its index sees a duplicate only if both values have their tags.
+///
+/// Anyone can call this ahead of a write, and so have an answer remembered. That must be the answer
+/// that the write would get, however the id is spelt and whatever DDL is attempted in between.
 #[pg_extern]
 fn require_tag(value: &[u8], table: Oid, column: &str) -> bool {
     let id: ColumnId = column.parse().or_raise();
@@ -80,8 +83,9 @@ fn require_tag(value: &[u8], table: Oid, column: &str) -> bool {
     let tagged = tag_in(&header, id).is_some();
     let (admission, now) = ((table, id.0, header.keyring, tagged), transaction::generation());
     if !ADMITTED.with_borrow(|(then, admitted)| *then == now && admitted.contains(&admission)) {
+        Lock::Table(table, Mode::AccessShare).acquire();
         let sql = "SELECT bsse.admit_to_unique($1, $2, $3, $4)::text";
-        let keyring = Uuid::from_bytes(header.keyring);
+        let (column, keyring) = (column.to_ascii_lowercase(), Uuid::from_bytes(header.keyring));
         spi::select(&Snapshot::latest(), sql, &[&table, &column, &keyring, &tagged], |_| ());
         ADMITTED.with_borrow_mut(|(then, admitted)| {
             if std::mem::replace(then, now) != now {
@@ -135,7 +139,9 @@ fn change_column(source: Oid, column_name: &str, id: &str, change: &str) -> bool
         "unindex" => (ColumnChange::Unindex, None),
         reveal => (ColumnChange::Allow(reveal.parse().or_raise()), Some(reveal)),
     };
-    spi::execute("SELECT bsse.require_own_id($1, $2)", &[&source, &id]);
+    let id = id.to_ascii_lowercase();
+    let sql = "SELECT bsse.require_own_id($1, $2)::text";
+    spi::select(&Snapshot::latest(), sql, &[&source, &id], |_| ());
     keyring::change(session, Operation::ChangeColumn { column, change });
     let mut unbuilt = BTreeSet::new();
     for table in tables.into_iter().filter(|table| table.stores_rows()) {

@@ -85,7 +85,15 @@ pub fn select_as_caller<T: 'static>(
     params: &[&dyn Param],
     each: impl FnMut(Row) -> T,
 ) -> Vec<T> {
-    run(Plan::Once, Some(snapshot), sql, params, each)
+    // A caller can have plans sent to it, and this one holds the parameters: they may be the keys
+    // of rows that row security hides.
+    let quiet = [(c"client_min_messages", c"error")];
+    scope::with_settings(&quiet, || run(Plan::Once, Some(snapshot), sql, params, each))
+}
+
+/// Runs statements as if the caller had sent them. Every name in `sql` must be qualified.
+pub fn execute_as_caller(sql: &str) {
+    run(Plan::Once, None, sql, &[], |_| ());
 }
 
 impl Row<'_> {

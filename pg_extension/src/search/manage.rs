@@ -65,9 +65,11 @@ fn require_current_catalog(tables: Option<Vec<Option<Oid>>>) {
     if transaction::is_read_committed() {
         return;
     }
-    let sql = "SELECT (i, bsse.table_tree(source), bsse.primary_key(source))::text \
-               FROM bsse.search_indexes i \
-               WHERE $1 IS NULL OR (relations || bsse.table_tree(source))::oid[] && $1 \
+    let sql = "SELECT (i, tree, bsse.primary_key(source), ARRAY( \
+                   SELECT partrelid FROM pg_partitioned_table WHERE partrelid = ANY (tree) ORDER BY 1 \
+               ))::text \
+               FROM bsse.search_indexes i, bsse.table_tree(source) tree \
+               WHERE $1 IS NULL OR (relations || tree)::oid[] && $1 \
                ORDER BY number";
     let read = |snapshot| spi::select(&snapshot, sql, &[&tables], |row| row.get::<String>(0));
     if read(Snapshot::of_next_statement()) != read(Snapshot::latest()) {
@@ -102,6 +104,9 @@ fn build(source: Table) {
     let was_followed = index.follows_writes;
     index.storage.clear(was_followed.then_some(keyring));
     if !was_followed {
+        let sql = "SELECT bsse.refit_search_index($1)";
+        let triggers = spi::execute_returning(sql, &[&source.0], |row| row.get::<String>(0));
+        spi::execute_as_caller(&triggers[0]);
         spi::execute("SELECT bsse.revive_search_index($1)", &[&source.0]);
     }
 
