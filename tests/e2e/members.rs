@@ -141,18 +141,20 @@ fn each_member_does_only_what_their_access_allows() {
 }
 
 #[test]
-fn a_readers_first_statement_is_guarded_only_if_bsse_is_preloaded() {
+fn a_readers_first_statement_is_guarded_but_a_copy_only_if_bsse_is_preloaded() {
     let database = database();
     let mut owner = database.logged_in("acme");
     owner.run("CREATE TABLE memo (size bsse_int4); SELECT bsse_add_member('cy', 'cy', 'reader')");
     let token = log_in(&database, "cy").value("SHOW bsse.session");
     let insert = "INSERT INTO memo SELECT n::bsse_int4 FROM generate_series(1, 2) n";
 
-    let mut reader = database.join(&token);
-    reader.run(insert);
-    reader.fails(insert, "42501");
-    owner.run(&format!("ALTER DATABASE {} SET session_preload_libraries = bsse", database.name()));
     database.join(&token).fails(insert, "42501");
+    database.join(&token).fails(&format!("DO $$ BEGIN {insert}; END $$"), "42501");
+    database.join(&owner.value("SHOW bsse.session")).run(insert);
+    let mut reader = database.join(&token);
+    reader.copy("COPY memo FROM STDIN", b"3\n");
+    reader.fails("COPY memo FROM STDIN", "42501");
+    owner.run(&format!("ALTER DATABASE {} SET session_preload_libraries = bsse", database.name()));
     database.join(&token).fails("COPY memo FROM STDIN", "42501");
 }
 

@@ -11,7 +11,7 @@ use pgrx::{
 use super::{
     c_string,
     call::{Call, Dynamic},
-    owned,
+    owned, passing,
     types::Type,
     version,
 };
@@ -200,8 +200,6 @@ unsafe extern "C-unwind" fn reads_ciphertext(at: *mut Node, context: *mut c_void
     }
 }
 
-/// No event trigger fires between the making of an index and its build, which writes to the WAL.
-#[pg_guard]
 unsafe extern "C-unwind" fn on_object_access(
     access: pg_sys::ObjectAccessType::Type,
     class: Oid,
@@ -209,18 +207,27 @@ unsafe extern "C-unwind" fn on_object_access(
     column: i32,
     detail: *mut c_void,
 ) {
+    let is_new_relation = access == pg_sys::ObjectAccessType::OAT_POST_CREATE
+        && class == pg_sys::RelationRelationId
+        && column == 0;
+    // SAFETY: the arguments are passed on as they came.
+    unsafe {
+        passing::guard(|| {
+            if let Some(next) = NEXT_HOOK.get() {
+                passing::call(|| next(access, class, object, column, detail));
+            }
+            if is_new_relation {
+                check_if_index(object);
+            }
+        });
+    }
+}
+
+/// No event trigger fires between the making of an index and its build, which writes to the WAL.
+fn check_if_index(object: Oid) {
     // SAFETY: a new relation is in the relation cache. For an index, PostgreSQL's own next step is
     // to advance the command counter, as the check does.
     unsafe {
-        if let Some(next) = NEXT_HOOK.get() {
-            pg_sys::ffi::pg_guard_ffi_boundary(|| next(access, class, object, column, detail));
-        }
-        let is_new_relation = access == pg_sys::ObjectAccessType::OAT_POST_CREATE
-            && class == pg_sys::RelationRelationId
-            && column == 0;
-        if !is_new_relation {
-            return;
-        }
         let relation = pg_sys::RelationIdGetRelation(object);
         let Some(row) = relation.as_ref().map(|relation| *relation.rd_rel) else { return };
         pg_sys::RelationClose(relation);

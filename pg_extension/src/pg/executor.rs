@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use pgrx::pg_sys::{self, QueryDesc};
 
-use super::{output, passing, version};
+use super::{output, passing, version, writes};
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ExecutorRun_hook_type> = const { Cell::new(None) };
@@ -43,6 +43,7 @@ pub fn install() {
 pub unsafe fn watch(query: *mut QueryDesc, run: impl FnOnce(pg_sys::ExecutorRun_hook_type) + Copy) {
     unsafe {
         passing::guard(|| {
+            writes::check_if_missed(query);
             RUNS.set(RUNS.get() + 1);
             let _outer = Outer(RUNNING.replace(Some(Run { query, number: RUNS.get() })));
             let next = NEXT_HOOK.get();

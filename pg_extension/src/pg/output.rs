@@ -3,7 +3,11 @@
 //! A query's rows are held back until there are enough for a batch, or the executor stops. Rows that
 //! a portal has stored are simply read twice.
 
-use std::{ffi::c_int, mem, ptr::null_mut};
+use std::{
+    ffi::{c_int, c_void},
+    mem,
+    ptr::null_mut,
+};
 
 use bsse_wire::Bytes;
 use pgrx::{
@@ -46,7 +50,8 @@ struct Batch {
 /// The values of the rows that follow, if a portal is sending rows that it has stored and has more.
 pub fn next_stored_values() -> Option<Vec<Bytes>> {
     // SAFETY: the store and its rows' layout last as long as the portal. It is read through a
-    // pointer of our own, and the portal's, which is number 0, is selected again afterwards.
+    // pointer of our own, and the portal's, which is number 0, is selected again afterwards. Each
+    // batch leaves such a pointer, of some 30 bytes, until the store goes.
     unsafe {
         let portal = pg_sys::ActivePortal.as_ref().filter(|_| executor::running().is_none())?;
         let (store, layout) = (portal.holdStore, portal.tupDesc);
@@ -95,8 +100,7 @@ impl Receiver {
             }
             let batch = Batch::new(layout);
             // A later row's function could change how an earlier row prints, or take its time.
-            let results = (*(*(*query).plannedstmt).planTree).targetlist;
-            if batch.columns.is_empty() || pg_sys::contain_volatile_functions(results.cast()) {
+            if batch.columns.is_empty() || has_effects((*query).planstate, null_mut()) {
                 return None;
             }
             let methods = DestReceiver {
@@ -176,6 +180,31 @@ impl Batch {
             self.len += (*copy).t_len as usize;
             copy
         }
+    }
+}
+
+/// Whether this node of a plan, or one beneath it, writes or calls a volatile function.
+#[pg_guard]
+unsafe extern "C-unwind" fn has_effects(
+    node: *mut pg_sys::PlanState,
+    context: *mut c_void,
+) -> bool {
+    use pg_sys::NodeTag::*;
+    // SAFETY: each node is read as its tag says.
+    unsafe {
+        let plan = (*node).plan;
+        let particular: *mut pg_sys::Node = match (*plan).type_ {
+            T_ModifyTable => return true,
+            T_NestLoop | T_MergeJoin | T_HashJoin => (*plan.cast::<pg_sys::Join>()).joinqual.cast(),
+            T_FunctionScan => (*plan.cast::<pg_sys::FunctionScan>()).functions.cast(),
+            T_TableFuncScan => (*plan.cast::<pg_sys::TableFuncScan>()).tablefunc.cast(),
+            T_ValuesScan => (*plan.cast::<pg_sys::ValuesScan>()).values_lists.cast(),
+            T_Result => (*plan.cast::<pg_sys::Result>()).resconstantqual,
+            _ => null_mut(),
+        };
+        let expressions = [(*plan).targetlist.cast(), (*plan).qual.cast(), particular];
+        expressions.into_iter().any(|it| pg_sys::contain_volatile_functions(it))
+            || pg_sys::planstate_tree_walker(node, Some(has_effects), context)
     }
 }
 

@@ -51,10 +51,11 @@ pub(super) fn new_memory(name: &'static CStr) -> pg_sys::MemoryContext {
 
 /// As `SECURITY DEFINER` does, for the owner of bsse's schema. `body` must run no user's code.
 pub(super) fn as_owner<T>(body: impl FnOnce() -> T) -> T {
+    let schema = internal_schema().expect("schema bsse was dropped");
     // SAFETY: the cache entry is read while it is held.
     let owner = unsafe {
         let cache = pg_sys::SysCacheIdentifier::NAMESPACEOID as i32;
-        let entry = pg_sys::SearchSysCache1(cache, internal_schema().into());
+        let entry = pg_sys::SearchSysCache1(cache, schema.into());
         assert!(!entry.is_null(), "schema bsse was dropped");
         let owner =
             (*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_namespace>(entry)).nspowner;
@@ -81,10 +82,11 @@ pub(super) fn as_role<T>(role: pg_sys::Oid, body: impl FnOnce() -> T) -> T {
     }
 }
 
-/// The schema `bsse`.
-pub(super) fn internal_schema() -> pg_sys::Oid {
+/// The schema `bsse`. The library's hooks also run in databases that have none.
+pub(super) fn internal_schema() -> Option<pg_sys::Oid> {
     // SAFETY: a catalog lookup inside a transaction.
-    unsafe { pg_sys::get_namespace_oid(c"bsse".as_ptr(), false) }
+    let schema = unsafe { pg_sys::get_namespace_oid(c"bsse".as_ptr(), true) };
+    (schema != pg_sys::InvalidOid).then_some(schema)
 }
 
 pub(super) fn set_for_process(list: &Settings) {

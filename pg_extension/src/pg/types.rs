@@ -28,8 +28,9 @@ impl Type {
         }
         let (name, input) = self.name_and_input();
         // SAFETY: a catalog lookup inside a transaction.
-        let ours = unsafe { pg_sys::get_func_namespace(input) } == scope::internal_schema();
-        match name.strip_prefix("bsse_").filter(|_| ours)? {
+        let is_ours =
+            || Some(unsafe { pg_sys::get_func_namespace(input) }) == scope::internal_schema();
+        match name.strip_prefix("bsse_").filter(|_| is_ours())? {
             "query" => Some(Content::Query),
             name => Kind::from_name(name).map(Content::Value),
         }

@@ -27,15 +27,21 @@ pub type Permissions = pg_sys::RangeTblEntry;
 #[cfg(not(feature = "pg15"))]
 pub type Permissions = pg_sys::RTEPermissionInfo;
 
+/// The statement's list of [`Permissions`].
+pub fn permissions(statement: &pg_sys::PlannedStmt) -> *mut pg_sys::List {
+    #[cfg(feature = "pg15")]
+    return statement.rtable;
+    #[cfg(not(feature = "pg15"))]
+    return statement.permInfos;
+}
+
 /// Runs after PostgreSQL's own checks, for each query and each COPY.
-#[pgrx::pg_guard]
 #[cfg(feature = "pg15")]
 pub unsafe extern "C-unwind" fn check_permissions(tables: *mut pg_sys::List, report: bool) -> bool {
     unsafe { super::writes::check(tables, |next| next.is_none_or(|next| next(tables, report))) }
 }
 
 /// Runs after PostgreSQL's own checks, for each query and each COPY.
-#[pgrx::pg_guard]
 #[cfg(not(feature = "pg15"))]
 pub unsafe extern "C-unwind" fn check_permissions(
     tables: *mut pg_sys::List,

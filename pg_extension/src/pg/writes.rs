@@ -4,11 +4,12 @@ use std::{cell::Cell, iter};
 
 use pgrx::{PgList, pg_sys};
 
-use super::{settings, types::Type, version};
+use super::{passing, settings, types::Type, version};
 use crate::keyring;
 
 thread_local! {
     static NEXT_HOOK: Cell<pg_sys::ExecutorCheckPerms_hook_type> = const { Cell::new(None) };
+    static HAS_CHECKED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub(super) fn install() {
@@ -22,17 +23,36 @@ pub(super) fn install() {
 /// The hook's body. `pass_on` is given the next hook, to call with the arguments as they came.
 ///
 /// # Safety
-/// `needs` is the statement's list of [`version::Permissions`].
+/// `needs` is the statement's list of [`version::Permissions`]. Both [`passing::guard`] and
+/// [`passing::call`] apply.
 pub(super) unsafe fn check(
     needs: *mut pg_sys::List,
-    pass_on: impl FnOnce(pg_sys::ExecutorCheckPerms_hook_type) -> bool,
+    pass_on: impl FnOnce(pg_sys::ExecutorCheckPerms_hook_type) -> bool + Copy,
 ) -> bool {
+    let next = NEXT_HOOK.get();
     unsafe {
-        let entries = PgList::<version::Permissions>::from_pg(needs);
-        if entries.iter_ptr().any(|entry| writes_ciphertext(&*entry)) {
-            keyring::require_writer();
-        }
-        pg_sys::ffi::pg_guard_ffi_boundary(|| pass_on(NEXT_HOOK.get()))
+        passing::guard(|| {
+            refuse_readers(needs);
+            passing::call(move || pass_on(next))
+        })
+    }
+}
+
+/// A query can load the library as it starts, when the hook's turn has passed.
+///
+/// # Safety
+/// `query` has been started.
+pub(super) unsafe fn check_if_missed(query: *mut pg_sys::QueryDesc) {
+    if !HAS_CHECKED.get() {
+        unsafe { refuse_readers(version::permissions(&*(*query).plannedstmt)) };
+    }
+}
+
+unsafe fn refuse_readers(needs: *mut pg_sys::List) {
+    HAS_CHECKED.set(true);
+    let entries = unsafe { PgList::<version::Permissions>::from_pg(needs) };
+    if entries.iter_ptr().any(|entry| unsafe { writes_ciphertext(&*entry) }) {
+        keyring::require_writer();
     }
 }
 

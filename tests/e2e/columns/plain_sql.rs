@@ -31,11 +31,26 @@ fn errors_keep_every_field_when_they_pass_the_extensions_hooks() {
             sql.fails("DO 'BEGIN INSERT INTO t VALUES (1, NULL); END'", "23502"),
             // The planner raises this one.
             sql.fails("SELECT share(0)", "22012"),
+            // DDL passes the event triggers, and the hook on new indexes.
+            sql.fails("INSERT INTO t VALUES (1, 0), (2, 0); ALTER TABLE t ADD UNIQUE (n)", "23505"),
+            sql.fails("INSERT INTO t VALUES (1, 0); ALTER TABLE t ADD CHECK (n > 0)", "23514"),
+            sql.fails("INSERT INTO t VALUES (1, 0); CREATE INDEX ON t (share(n))", "22012"),
+            sql.fails("INSERT INTO t VALUES (1, 0); ALTER TABLE t ALTER n TYPE int8 USING NULL", "23502"),
+            sql.fails("CREATE TABLE u (a nothing, b int GENERATED ALWAYS AS (a) STORED)", "42704"),
+            sql.fails("DO $$ BEGIN RAISE SQLSTATE 'ZZ123' USING COLUMN = 'c'; END $$", "ZZ123"),
         ]
     });
     assert_eq!((with[0].constraint(), with[1].column()), (Some("t_pkey"), Some("n")));
     assert!(with[2].where_().is_some());
     assert_eq!(with, without);
+}
+
+#[test]
+fn the_hooks_need_no_extension_in_the_database() {
+    let mut sql = database().logged_in("acme");
+    sql.run("DROP EXTENSION bsse; CREATE TYPE bsse_mood AS ENUM ('calm'); CREATE TABLE t (a bsse_mood, b int[])");
+    sql.run("INSERT INTO t VALUES ('calm', '{1}')");
+    assert_eq!(sql.rows("TABLE t"), ["calm|{1}"]);
 }
 
 /// How the server reads each expression. Only an untyped operand could become an encrypted one.

@@ -81,6 +81,19 @@ fn results_and_scans_take_few_round_trips() {
     let (_, trips) = compare(&mut sql, "SELECT kind, count(*) FROM secret GROUP BY kind");
     assert!(trips < ROWS as i64 + 100, "{trips}");
 
+    // A row is printed before the next one's functions run, wherever in the plan they are.
+    sql.run(
+        "CREATE FUNCTION travel(id int) RETURNS boolean LANGUAGE plpgsql
+         AS $$ BEGIN RETURN set_config('TimeZone', 'Etc/GMT+' || id % 9, true) <> ''; END $$",
+    );
+    for rest in [
+        ", travel(id) FROM secret WHERE id < 20 ORDER BY id LIMIT 9",
+        " FROM secret WHERE id < 20 AND travel(id)",
+        " FROM secret, travel(id) WHERE id < 20",
+    ] {
+        compare(&mut sql, &format!("SELECT name, timestamptz '2001-05-14 09:00Z'{rest}"));
+    }
+
     sql.run("SET enable_seqscan = off; SET jit = off");
     let (rows, trips) = compare(&mut sql, "SELECT id, name FROM secret WHERE kind = 7");
     assert!(rows >= 29 && trips < 20, "{rows} rows took {trips} round trips");
