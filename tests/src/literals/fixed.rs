@@ -1,4 +1,4 @@
-//! Literals chosen by hand. Each list is written as lines, with `|` between its entries.
+//! Fixed lists of literals. Each is written as lines, with `|` between its entries.
 
 use bsse_value::Kind;
 
