@@ -9,6 +9,7 @@ mod phrase;
 mod plan;
 mod rank;
 mod reading;
+mod runs;
 mod score;
 mod stored;
 

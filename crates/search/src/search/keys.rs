@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::runs::Runs;
 use super::stored::Stored;
 use super::{Matches, Order};
 use crate::error::Result;
@@ -19,26 +20,21 @@ impl Index<'_> {
         store: &mut dyn Store,
         state: &State,
         query: &Query,
-        mut each: impl FnMut(&[u8]),
+        each: impl FnMut(&[u8]),
     ) -> Result<()> {
         self.with_matches(store, state, query, Some(Order::Key), |matches| {
-            let count = matches.count();
             let Matches { fetcher, stored, pending, mut memory, .. } = matches;
-            memory.grow(count * 3 * size_of::<Range<usize>>());
-            let (mut bytes, mut keys) = (Vec::new(), Vec::with_capacity(count));
-            let mut keep = |key: &[u8]| {
-                keys.push(bytes.len()..bytes.len() + key.len());
-                bytes.extend_from_slice(key);
-            };
             let rows = || {
                 let segments = stored.iter().enumerate();
                 segments.flat_map(|(n, segment)| segment.matches.iter().map(move |row| (n, row)))
             };
-            read(fetcher, &stored, rows, &mut keep)?;
-            pending.matches().for_each(|(_, row)| keep(&row.version.key));
-            // Each segment's keys are in order, and this sort merges such runs.
-            keys.sort_by_key(|key| &bytes[key.clone()]);
-            keys.into_iter().for_each(|key| each(&bytes[key]));
+            // Each segment's keys are in order.
+            let mut keys = Runs::default();
+            read(fetcher, &stored, rows, |key| keys.push(key))?;
+            pending.matches().for_each(|(_, row)| keys.push(&row.version.key));
+            // As much again for what the caller keeps of them.
+            memory.grow(2 * keys.bytes());
+            keys.merge(each);
             Ok(())
         })
     }
