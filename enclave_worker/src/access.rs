@@ -1,11 +1,11 @@
 //! What each member may have the worker do, on direct and sealed connections alike.
 //!
-//! No match here has a default, so a new request does not compile until it has a rule.
+//! No match here has a default, so a new request does not compile until it has a rule. For a sealed
+//! client's commands, the rules are [`Command::access`](bsse_wire::command::Command::access).
 
 use bsse_wire::{
     Access::{self, Owner, Reader, Writer},
     Amendment, ColumnChange, Operation,
-    command::Command,
     device::DeviceOperation,
 };
 
@@ -35,17 +35,6 @@ pub fn for_operation(operation: &Operation) -> Access {
         },
         Operation::Amend(amendment) => for_amendment(amendment),
         Operation::DropKeyring => Owner,
-    }
-}
-
-pub fn for_command(command: &Command) -> Access {
-    match command {
-        Command::Headline(_) => Reader,
-        Command::CreateSearchIndex(_) | Command::Reindex => Writer,
-        Command::CreateVault { .. } | Command::DropVault { .. } => Writer,
-        Command::CreateBlindIndex { .. } | Command::DropBlindIndex { .. } => Writer,
-        Command::ChangeDeviceKey { .. } => Owner,
-        Command::Allow { .. } | Command::DropKeyring => Owner,
     }
 }
 

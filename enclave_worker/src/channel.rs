@@ -194,7 +194,7 @@ fn authorize(
     command: Command,
 ) -> Result<Option<Next>, Failure> {
     let (keyring, who) = (&context.keyring, context.session.identity());
-    keyring.require(access::for_command(&command))?;
+    keyring.require(command.access())?;
     let next = match &command {
         Command::CreateSearchIndex(shape) if !keyring.accepts_index(shape) => {
             Some(keyring.amend(worker.key.get()?, who, |draft| {

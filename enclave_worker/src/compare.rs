@@ -1,8 +1,8 @@
 //! Compares and hashes values for a backend that does not open them itself.
 
-use bsse_crypto::{Prf, Purpose, Zeroizing, truncate};
+use bsse_crypto::{Prf, Purpose};
 use bsse_value::like;
-use bsse_wire::{Bytes, Failure, MAX_BATCH, Pair, Question, Reply, Test, value::Value};
+use bsse_wire::{Bytes, Failure, MAX_BATCH, Pair, Question, Reply, Test, value::Value, value_hash};
 
 use crate::{
     leave,
@@ -20,7 +20,8 @@ pub fn order(context: &Context, pair: &Pair) -> Result<Reply, Failure> {
 }
 
 pub fn hash(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
-    hash_of(&hasher(context), &open(context, value)?).map(Reply::Hash)
+    let plain = open(context, value)?;
+    value_hash(&hasher(context), plain.kind, &plain.bytes).map(Reply::Hash)
 }
 
 /// Each value needs the leave that it would need alone. One that fails, for whatever reason, gets no
@@ -41,7 +42,8 @@ pub fn ask_each(
             let answers = values.map(|value| {
                 let value = value?;
                 leave::to_hash(context, &value.header)?;
-                hash_of(&hasher, &opener.plain(&value)?)
+                let plain = opener.plain(&value)?;
+                value_hash(&hasher, plain.kind, &plain.bytes)
             });
             answers.map(Result::ok).collect()
         }
@@ -77,14 +79,8 @@ fn holds(test: Test, left: &Plain, right: &Plain) -> Result<bool, Failure> {
     })
 }
 
-/// Hashes reach temporary files, so they are keyed, and unrelated from one session to the next.
 fn hasher(context: &Context) -> Prf {
     Prf::new(&context.session_key(Purpose::ValueHashes))
-}
-
-fn hash_of(hasher: &Prf, plain: &Plain) -> Result<u32, Failure> {
-    let key = Zeroizing::new(plain.kind.equality_key(&plain.bytes)?);
-    Ok(u32::from_be_bytes(truncate(hasher.eval(&[&key]))))
 }
 
 fn open(context: &Context, bytes: &[u8]) -> Result<Plain, Failure> {

@@ -122,7 +122,7 @@ fn operate(
             Ok(Reply::Plaintext { plain, key: value.header.key_name().map(|_| (&key).into()) })
         }
         Operation::Print(value) => print::print(context, &value),
-        Operation::PrintEach(values) => Ok(print::print_each(context, &values)),
+        Operation::PrintEach(values) => print::print_each(context, &values),
         Operation::ChangeColumn { column, change } => {
             column::change(worker, context, column, change)
         }

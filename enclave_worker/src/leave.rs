@@ -340,12 +340,7 @@ fn build(sealed: &Sealed, definition: &IndexDefinition) -> Result<(), Failure> {
 
 /// The marks become part of a value that the client trusts.
 fn headline(sealed: &Sealed, request: &HeadlineRequest) -> Result<(), Failure> {
-    let options = HeadlineOptions {
-        start: request.start.clone(),
-        stop: request.stop.clone(),
-        max_words: request.max_words,
-        escape_html: request.escape_html,
-    };
+    let options = HeadlineOptions::from(request);
     if options == HeadlineOptions::default() || sealed.has(&Command::Headline(options)) {
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use bsse_crypto::{Key, Nonces};
 use bsse_wire::{
-    Bytes, Failure, Reply,
+    Bytes, Failure, MAX_BATCH, Reply,
     value::{Intent, Value},
 };
 
@@ -24,10 +24,13 @@ pub fn print(context: &Context, value: &[u8]) -> Result<Reply, Failure> {
 }
 
 /// A value that fails is left out. The backend asks for it alone, if its statement gets that far.
-pub fn print_each(context: &Context, values: &[Bytes]) -> Reply {
+pub fn print_each(context: &Context, values: &[Bytes]) -> Result<Reply, Failure> {
+    if values.len() > MAX_BATCH {
+        return Err(Failure::unexpected_message());
+    }
     let (mut printer, mut parser) = (Printer::new(context), Parser::default());
     let printed = values.iter().map(|value| printer.hand_over(&parser.parse(value).ok()?).ok());
-    Reply::Printed(printed.collect())
+    Ok(Reply::Printed(printed.collect()))
 }
 
 impl<'a> Printer<'a> {

@@ -11,11 +11,13 @@ use std::{
     rc::Rc,
 };
 
-use bsse_crypto::{Key, Prf, Zeroizing, sha256, truncate};
+use bsse_crypto::{Key, Prf, Zeroizing, sha256};
+use bsse_value::Kind;
 use bsse_wire::{
     Answer, Bytes, Code, EpochId, Failure, Id, Need, Operation, Presentation, Reply, Request,
     Secret, Token, frame,
     value::{Content, Header, Scope, Value},
+    value_hash,
 };
 
 use crate::{
@@ -175,12 +177,11 @@ impl Session {
         at_hand.or_else(|| self.open_by_worker(&client, stored))
     }
 
-    /// A direct session's hash of an opened value. Hashes reach temporary files, so they are keyed,
-    /// and unrelated from one session to the next.
-    pub fn hash(self, equality_key: &[u8]) -> u32 {
+    /// A direct session's hash of an opened value.
+    pub fn hash(self, kind: Kind, plain: &[u8]) -> u32 {
         let client = self.client().or_raise();
         let key = client.hash_key.as_ref().unwrap_or_else(|| unexpected());
-        u32::from_be_bytes(truncate(Prf::new(key).eval(&[equality_key])))
+        value_hash(&Prf::new(key), kind, plain).or_raise()
     }
 
     /// The same values, under the newest epoch.

@@ -37,14 +37,13 @@ fn create_vault(
     let list = |names: Names, what| {
         required(names, what).into_iter().map(|name| required(name, "a field's name")).collect()
     };
-    let shape = VaultShape {
-        words: list(words, "words"),
-        filters: list(filters, "filters"),
-        language: required(language, "language").into(),
-        unaccent: required(unaccent, "unaccent"),
-        profile: Profile::new(required(profile, "profile"), [capacity, document_size, top])
-            .or_raise(),
-    };
+    let mut shape = VaultShape::new(&[], &[]);
+    shape.words = list(words, "words");
+    shape.filters = list(filters, "filters");
+    shape.language = required(language, "language").into();
+    shape.unaccent = required(unaccent, "unaccent");
+    shape.profile =
+        Profile::new(required(profile, "profile"), [capacity, document_size, top]).or_raise();
     let (session, name) = (Session::require(), required(name, "name"));
     let mut storage = Storage::new(session.keyring(), name);
     change(session, &mut storage, Operation::CreateVault { name: name.into(), shape });

@@ -5,7 +5,7 @@ mod trace;
 
 use std::thread;
 
-use bsse_client::{Code, Profile, Vault, VaultShape};
+use bsse_client::{Code, Vault, VaultShape};
 use bsse_tests::manual::Page;
 use bsse_tests::sealed::Login;
 use bsse_tests::{Cluster, Session, literal, succeed};
@@ -86,8 +86,7 @@ fn the_proxy_commits_a_refused_request_and_tells_only_its_client() {
 fn batches_are_cut_and_limited_by_their_padded_size() {
     let database = bsse_tests::database();
     let Login { sql, session } = &mut Login::create(&database, "acme");
-    let profile = Profile::Oblivious { capacity: 1, document_size: 4096, top: 1 };
-    let shape = VaultShape { profile, ..VaultShape::new(&["body"], &[]) };
+    let shape = VaultShape::new(&["body"], &[]).oblivious(1, 4096, 1);
     let vault = Vault::create(session, sql, "notes", &shape).unwrap();
     let too_many = vault.put(sql, &vec![json!({"id": 1}); 70_000]);
     assert_eq!(too_many.unwrap_err().code, Code::PROGRAM_LIMIT_EXCEEDED);

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use bsse_client::{Profile, Vault, VaultShape};
+use bsse_client::{Vault, VaultShape};
 use bsse_tests::sealed::Login;
 use bsse_tests::{Cluster, Database, Options, Session};
 use fastrand::Rng;
@@ -134,8 +134,7 @@ fn load(database: &Database, records: usize) -> Result<f64> {
     plain.run("VACUUM ANALYZE plain");
 
     let capacity = records as u32;
-    let profile = Profile::Oblivious { capacity, document_size: DOCUMENT_SIZE, top: 10 };
-    let shape = VaultShape { profile, ..VaultShape::new(&["body"], &[]) };
+    let shape = VaultShape::new(&["body"], &[]).oblivious(capacity, DOCUMENT_SIZE, 10);
     let vault = Vault::create(session, sql, "records", &shape)?;
     let docs: Vec<_> = (0..records).map(|id| record(id).to_string()).collect();
     let request = format!(r#"{{"op": "put", "docs": [{}]}}"#, docs.join(","));

@@ -5,6 +5,7 @@ use crate::Digest;
 /// Each message names the cause and the way forward.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs, reason = "the messages say it")]
+#[non_exhaustive]
 pub enum Error {
     #[error("the SGX policy is malformed: {0}")]
     Policy(String),

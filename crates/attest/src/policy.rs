@@ -19,9 +19,11 @@ use crate::Error;
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Policy {
     /// The statuses to accept besides [`TcbStatus::UpToDate`].
     #[serde(default)]
+    #[doc(hidden)]
     pub allow_tcb_statuses: Vec<TcbStatus>,
     /// The advisories that may apply to the platform. One that Intel adds later is refused.
     #[serde(default)]
@@ -30,6 +32,7 @@ pub struct Policy {
     #[serde(default)]
     pub min_tcb_evaluation: u32,
     /// The code to trust.
+    #[doc(hidden)]
     pub enclave: Enclave,
 }
 

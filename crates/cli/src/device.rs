@@ -1,7 +1,7 @@
 //! `bsse device`.
 
 use anyhow::Result;
-use bsse_client::{DeviceChange, postgres::Row, server_error};
+use bsse_client::{postgres::Row, server_error};
 use clap::Subcommand;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ pub enum Arguments {
 impl Arguments {
     pub fn run(self, common: &Common) -> Result<()> {
         let Login { sql, session } = &mut common.login()?;
-        let (name, change) = match self {
+        let name = match self {
             Self::Create { name, bits, hashes } => {
                 let key = session.create_device_key(sql, &name, bits, hashes)?;
                 return common.print(&json!({"name": name, "key": *key}), &[key.to_string()]);
@@ -45,11 +45,12 @@ impl Arguments {
                     rows.iter().map(listed).collect::<Result<_>>()?;
                 return common.print(&objects.into(), &lines);
             }
-            Self::AllowComparisons { name } => (name, DeviceChange::AllowComparisons),
-            Self::Withdraw { name } => (name, DeviceChange::Withdraw),
-            Self::Drop { name } => (name, DeviceChange::Drop),
+            Self::AllowComparisons { name } => {
+                session.allow_device_comparisons(sql, &name).map(|()| name)?
+            }
+            Self::Withdraw { name } => session.withdraw_device_key(sql, &name).map(|()| name)?,
+            Self::Drop { name } => session.drop_device_key(sql, &name).map(|()| name)?,
         };
-        session.change_device_key(sql, &name, change)?;
         common.print(&json!({"name": name}), &[])
     }
 }

@@ -128,7 +128,9 @@ impl Index {
         let words: Vec<_> = words.iter().map(|field| field.name.as_str()).collect();
         let filters: Vec<_> =
             filters.iter().map(|f| (f.name.as_str(), f.is_encrypted.then_some(f.kind))).collect();
-        Ok(IndexShape { language: self.language.clone(), ..IndexShape::new(&words, &filters) })
+        let mut shape = IndexShape::new(&words, &filters);
+        shape.language = self.language.clone();
+        Ok(shape)
     }
 }
 

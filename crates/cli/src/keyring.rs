@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use bsse_client::{Access, Amendment, Credentials, MemberInfo, Secret, server_error};
+use bsse_client::{
+    Access, Credentials, MemberInfo, Secret, Session, Zeroizing, postgres::Client, server_error,
+};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
@@ -71,20 +73,26 @@ impl Command {
         match self {
             Self::Create => create(common),
             Self::Members => members(common),
-            Self::Add { name, access, password } => amend(common, || {
-                let password = password.read(&name)?;
-                Ok(Amendment::AddMember { member: name, password, access })
+            Self::Add { name, access, password } => amend(common, |session, sql| {
+                session.add_member(sql, &name, password.read(&name)?, access)?;
+                Ok(None)
             }),
-            Self::Revoke { name } => amend(common, || Ok(Amendment::RevokeMember { member: name })),
-            Self::TrustCa { file, access } => amend(common, || {
-                Ok(Amendment::TrustCa { pem: read_text(&file)?.to_string(), access })
+            Self::Revoke { name } => {
+                amend(common, |session, sql| Ok(session.revoke_member(sql, &name)?))
+            }
+            Self::TrustCa { file, access } => amend(common, |session, sql| {
+                session.trust_ca(sql, &read_text(&file)?, access)?;
+                Ok(None)
             }),
             Self::DistrustCa { file } => {
-                amend(common, || Ok(Amendment::DistrustCa { pem: read_text(&file)?.to_string() }))
+                amend(common, |session, sql| Ok(session.distrust_ca(sql, &read_text(&file)?)?))
             }
             Self::Password(new) => change_password(common, &new),
             Self::Recover { recovery_key_file } => recover(common, recovery_key_file.as_deref()),
-            Self::Rotate => amend(common, || Ok(Amendment::RotateKeys)),
+            Self::Rotate => amend(common, |session, sql| {
+                session.rotate_keys(sql)?;
+                Ok(None)
+            }),
             Self::Reencrypt(arguments) => arguments.run(common),
             Self::Drop { .. } => drop_keyring(common),
         }
@@ -123,16 +131,18 @@ fn members(common: &Common) -> Result<()> {
 }
 
 /// Logs in first, so that a wrong password shows before anything else is asked for.
-fn amend(common: &Common, amendment: impl FnOnce() -> Result<Amendment>) -> Result<()> {
+fn amend(
+    common: &Common,
+    change: impl FnOnce(&Session, &mut Client) -> Result<Option<Zeroizing<String>>>,
+) -> Result<()> {
     let Login { sql, session } = &mut common.login()?;
-    report(common, session.amend(sql, amendment()?)?.as_deref())
+    report(common, change(session, sql)?.as_deref())
 }
 
 fn change_password(common: &Common, new: &NewPassword) -> Result<()> {
     let who: Credentials = common.credentials(Prompt::Once)?;
     let Login { sql, session } = &mut common.login_as((&who).into())?;
-    session
-        .amend(sql, Amendment::ChangePassword { new: new.read(&who.member)?, old: who.password })?;
+    session.change_password(sql, who.password, new.read(&who.member)?)?;
     report(common, None)
 }
 

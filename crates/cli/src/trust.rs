@@ -100,6 +100,7 @@ impl Arguments {
                 &json!({"file": file, "trust": "sgx", "policy": policy, "collateral": collateral}),
                 &[format!("{file} trusts SGX enclaves under the policy {}", json!(policy))],
             ),
+            _ => bail!("{file} trusts the worker in a way that this command cannot show"),
         }
     }
 }

@@ -168,13 +168,13 @@ impl Command {
 
 impl Create {
     fn shape(&self) -> Result<VaultShape> {
-        Ok(VaultShape {
-            words: self.words.clone(),
-            filters: self.filters.clone(),
-            language: self.language.clone(),
-            unaccent: self.unaccent,
-            profile: Profile::new(&self.profile, [self.capacity, self.document_size, self.top])?,
-        })
+        let mut shape = VaultShape::new(&[], &[]);
+        shape.words = self.words.clone();
+        shape.filters = self.filters.clone();
+        shape.language = self.language.clone();
+        shape.unaccent = self.unaccent;
+        shape.profile = Profile::new(&self.profile, [self.capacity, self.document_size, self.top])?;
+        Ok(shape)
     }
 }
 

@@ -92,7 +92,7 @@ fn passed(Report { table, verdict, .. }: &Report) -> (Value, String) {
     (object, format!("ok      {table}: {rows} rows, {values} values, {blocks} blocks"))
 }
 
-fn refused(table: &str, Error { code, message, hint }: &Error) -> (Value, String) {
+fn refused(table: &str, Error { code, message, hint, .. }: &Error) -> (Value, String) {
     let code = code.to_string();
     let mut line = printable(&format!("FAILED  {table}: {message} (SQLSTATE {code})"));
     line.extend(hint.iter().map(|hint| format!("\n        {}", printable(hint))));

@@ -25,6 +25,7 @@ pub type Ask<'a> = &'a mut dyn FnMut(&str, &[&str]) -> Result<String, Error>;
 
 /// The worker's word that nothing is wrong with a table.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Report {
     /// The table, with its schema.
     pub table: String,
@@ -63,6 +64,7 @@ impl Session {
 
     /// Either of those, over any connection. Once its transaction has committed, pass the result to
     /// [`Session::keep`].
+    #[doc(hidden)]
     pub fn audit(
         &self,
         ask: Ask,

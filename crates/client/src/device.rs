@@ -20,8 +20,40 @@ impl Session {
         self.change_keyring(relay, &call)?.ok_or_else(Error::unexpected_message)
     }
 
-    /// Changes a device key, on a connection that has joined this session.
-    pub fn change_device_key(
+    /// Lets sealed sessions compare a key's readings with their probes, which its holder can then
+    /// guess at. Like the next two, it takes a connection that has joined this session.
+    pub fn allow_device_comparisons(
+        &self,
+        sql: &mut (impl GenericClient + Relay),
+        name: &str,
+    ) -> Result<(), Error> {
+        self.change_device_key(sql, name, DeviceChange::AllowComparisons)
+    }
+
+    /// Has the server take no more readings under a key. Earlier ones stay readable.
+    pub fn withdraw_device_key(
+        &self,
+        sql: &mut (impl GenericClient + Relay),
+        name: &str,
+    ) -> Result<(), Error> {
+        self.change_device_key(sql, name, DeviceChange::Withdraw)
+    }
+
+    /// Removes a withdrawn key, so that none of its readings opens again.
+    pub fn drop_device_key(
+        &self,
+        sql: &mut (impl GenericClient + Relay),
+        name: &str,
+    ) -> Result<(), Error> {
+        self.change_device_key(sql, name, DeviceChange::Drop)
+    }
+
+    /// Seals the word for `bsse_trapdoor(name, $1::bsse_text)`. It works only in this session.
+    pub fn seal_word(&self, word: &str) -> Result<Ciphertext, Error> {
+        self.seal(Kind::Text, Intent::Word, word.as_bytes())
+    }
+
+    fn change_device_key(
         &self,
         sql: &mut (impl GenericClient + Relay),
         name: &str,
@@ -34,10 +66,5 @@ impl Session {
             DeviceChange::Drop => "SELECT bsse_drop_device_key($1)",
         };
         sql.query_typed(call, &[(&name, Type::TEXT)]).map(drop).map_err(server_error)
-    }
-
-    /// Seals the word for `bsse_trapdoor(name, $1::bsse_text)`. It works only in this session.
-    pub fn seal_word(&self, word: &str) -> Result<Ciphertext, Error> {
-        self.seal(Kind::Text, Intent::Word, word.as_bytes())
     }
 }

@@ -7,12 +7,13 @@ use bsse_wire::{
 };
 
 use crate::{
-    Amendment, Code, Credentials, Error, MemberInfo, Relay, Secret, Session, Trust,
+    Access, Amendment, Code, Credentials, Error, MemberInfo, Relay, Secret, Session, Trust,
     channel::Channel,
 };
 
 /// Who logs in, and with what.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum Applicant {
     /// A member with a password.
     Password(Credentials),
@@ -54,7 +55,58 @@ pub fn recover(
 }
 
 impl Session {
-    /// Changes the keyring's members or keys. Returns the new recovery key, if that makes one.
+    /// Adds a member with a password.
+    pub fn add_member(
+        &self,
+        relay: &mut impl Relay,
+        member: &str,
+        password: Secret,
+        access: Access,
+    ) -> Result<(), Error> {
+        self.amend(relay, Amendment::AddMember { member: member.into(), password, access })
+            .map(drop)
+    }
+
+    /// Puts a member out at once. For an owner, returns the new recovery key.
+    pub fn revoke_member(
+        &self,
+        relay: &mut impl Relay,
+        member: &str,
+    ) -> Result<Option<Zeroizing<String>>, Error> {
+        self.amend(relay, Amendment::RevokeMember { member: member.into() })
+    }
+
+    /// Lets the holders of a CA's certificates log in.
+    pub fn trust_ca(&self, relay: &mut impl Relay, pem: &str, access: Access) -> Result<(), Error> {
+        self.amend(relay, Amendment::TrustCa { pem: pem.into(), access }).map(drop)
+    }
+
+    /// Puts them out at once. If they were owners, returns the new recovery key.
+    pub fn distrust_ca(
+        &self,
+        relay: &mut impl Relay,
+        pem: &str,
+    ) -> Result<Option<Zeroizing<String>>, Error> {
+        self.amend(relay, Amendment::DistrustCa { pem: pem.into() })
+    }
+
+    /// Changes this member's password, and ends their other sessions.
+    pub fn change_password(
+        &self,
+        relay: &mut impl Relay,
+        old: Secret,
+        new: Secret,
+    ) -> Result<(), Error> {
+        self.amend(relay, Amendment::ChangePassword { old, new }).map(drop)
+    }
+
+    /// Starts a new key epoch.
+    pub fn rotate_keys(&self, relay: &mut impl Relay) -> Result<(), Error> {
+        self.amend(relay, Amendment::RotateKeys).map(drop)
+    }
+
+    /// Any of those. Returns the new recovery key, if it makes one.
+    #[doc(hidden)]
     pub fn amend(
         &self,
         relay: &mut impl Relay,

@@ -24,9 +24,23 @@
 //! # }
 //! ```
 //!
-//! What takes a connection of the `postgres` crate is a convenience. Another driver needs just a
+//! To log in, seal, open and manage a keyring, another driver than the `postgres` crate needs just a
 //! [`Relay`], which need not be trusted, and the statements that are given here as constants.
 //! `docs/sealed-channel.md` describes the protocol, and `examples/notes.rs` is a whole program.
+//!
+//! # What is promised
+//!
+//! A program that uses what this documentation shows, by these paths, keeps working with later
+//! releases. A type that may grow is `#[non_exhaustive]`: start a struct of options from its `new` or
+//! `default`, and then set its fields.
+//!
+//! These may change in any release:
+//!
+//! - what is `#[doc(hidden)]`, which is there for the proxy and the `bsse` command;
+//! - all other crates of bsse but `bsse-device`, even where a type here comes from one of them;
+//! - the errors of [`Kind`], [`Settings`] and [`Policy`], but for being a [`std::error::Error`];
+//! - the wording of errors and the text of the statements, though not an error's [`Code`];
+//! - what `serde` makes of a type, but for [`Found`], [`VaultHit`] and [`Checked`].
 
 mod audit;
 mod channel;
@@ -39,17 +53,16 @@ mod target;
 mod trust;
 mod vault;
 
-pub use audit::{Ask, Report};
+pub use audit::Report;
 pub use bsse_attest::Policy;
 pub use bsse_crypto::{Holder, Zeroizing};
 pub use bsse_value::{Kind, Settings};
 pub use bsse_wire::{
-    Access, Amendment, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
-    audit::{Task, Verdict},
+    Access, Checkpoint, Code, Credentials, Failure as Error, MemberInfo, Reveal, Secret,
+    audit::Verdict,
     command::{Command, HeadlineOptions, IndexShape},
-    device::DeviceChange,
     value::{ColumnLabel, Intent},
-    vault::{Profile, VaultShape},
+    vault::VaultShape,
 };
 pub use channel::{GRANT_SQL, JOIN_SQL, RELAY_SQL, Relay, check_worker, offered_key};
 pub use keyring::{Applicant, create_keyring, recover};
@@ -57,5 +70,16 @@ pub use postgres;
 pub use session::{Ciphertext, Plaintext, Session, provision};
 pub use sql::{Hit, Printed, server_error};
 pub use target::{Target, connect};
-pub use trust::{Anchor, Pin, Subject, Trust, WorkerKey};
-pub use vault::{Checked, Found, VAULT_SQL, Vault, VaultHit, VaultTransaction, Visit};
+pub use trust::{Anchor, Pin, Trust, WorkerKey};
+pub use vault::{Checked, Found, Vault, VaultHit, VaultTransaction};
+
+// The worker matches on these enums without a default, so they cannot be `#[non_exhaustive]`.
+#[doc(hidden)]
+pub use bsse_wire::{Amendment, audit::Task, device::DeviceChange, vault::Profile};
+
+#[doc(hidden)]
+pub use self::{
+    audit::Ask,
+    trust::Subject,
+    vault::{VAULT_SQL, Visit},
+};

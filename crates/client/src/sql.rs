@@ -30,11 +30,11 @@ pub struct Printed(Vec<u8>);
 /// An error of the `postgres` crate, with the server's SQLSTATE and hint if it came from there.
 pub fn server_error(error: postgres::Error) -> Error {
     match error.as_db_error() {
-        Some(report) => Error {
-            code: Code::new(report.code().code()),
-            message: report.message().to_owned(),
-            hint: report.hint().map(Into::into),
-        },
+        Some(report) => Error::reported(
+            report.code().code(),
+            report.message().to_owned(),
+            report.hint().map(Into::into),
+        ),
         None => {
             let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
             Error::new(Code::CONNECTION_FAILURE, format!("{error}{}", cause.unwrap_or_default()))

@@ -35,6 +35,7 @@ pub struct Trust {
 /// How a client tells its worker from an impostor. Neither way falls back to the other.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
+#[non_exhaustive]
 pub enum Anchor {
     /// The worker holds the private half of this key.
     Pinned(WorkerKey),

@@ -109,6 +109,7 @@ impl<'a> Vault<'a> {
     }
 
     /// How much the vault hides, and its limits.
+    #[doc(hidden)]
     pub fn profile(&self, sql: &mut Client) -> Result<Profile, Error> {
         let mut relay = |message: &[u8]| self.carry(sql, message, false);
         Visit::new(self.session, self.name)?.profile(self.session, &mut relay)

@@ -98,11 +98,13 @@ impl Holder {
     }
 
     /// The certificates in DER, the holder's own first.
+    #[doc(hidden)]
     pub fn chain(&self) -> impl Iterator<Item = Vec<u8>> {
         self.chain.iter().map(|certificate| to_der(certificate))
     }
 
     /// `None` if the key is of a kind that cannot sign.
+    #[doc(hidden)]
     pub fn sign(&self, message: &[u8]) -> Option<Vec<u8>> {
         let signer = match digest_for(&self.key) {
             Some(digest) => Signer::new(digest, &self.key),

@@ -8,6 +8,9 @@
 //! after a reset: two readings sealed with the same bytes give each other away.
 //!
 //! `examples/firmware.rs` is a whole program, and `docs/device-format.md` has the formats.
+//!
+//! A program that uses what this documentation shows keeps working with later releases. What is
+//! `#[doc(hidden)]` is there for the worker, and may change, as may the wording of errors.
 
 #![no_std]
 

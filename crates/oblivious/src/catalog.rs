@@ -9,7 +9,7 @@ use bsse_search::{
     Change, Engine, Hit, Id, Index, Layout, Limit, MergeMode, Order, Row, State, Unsealed, Writer,
 };
 use bsse_vault::damaged;
-use bsse_wire::{Code, Failure};
+use bsse_wire::Failure;
 
 use crate::Result;
 use crate::geometry::Bucket;
@@ -222,10 +222,8 @@ impl<F: Fn(usize) -> Result<()>> Draft<'_, F> {
 }
 
 fn failure(error: bsse_search::Error) -> Failure {
-    match error {
-        bsse_search::Error::Limit(message) => Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message),
-        _ => damaged("the worker's copy of its index is inconsistent"),
-    }
+    let inconsistent = damaged("the worker's copy of its index is inconsistent");
+    error.into_failure(Some(inconsistent.clone()), |_| inconsistent)
 }
 
 fn version(place: Place) -> [u8; 16] {

@@ -193,7 +193,7 @@ fn shortened(mut refusal: Failure) -> Failure {
 }
 
 fn encode(roots: &Roots) -> Secret {
-    Secret(bsse_search::encode_padded(&(FORMAT, roots), |_| STATE_BYTES))
+    Secret(bsse_wire::encode_padded(&(FORMAT, roots), |_| STATE_BYTES))
 }
 
 fn decode(state: &[u8]) -> Result<Roots> {

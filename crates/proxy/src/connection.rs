@@ -205,7 +205,7 @@ enum Sent {
 
 fn refused(refusal: bsse_rewrite::Refusal) -> Failure {
     let hint = Some(refusal.hint).filter(|hint| !hint.is_empty());
-    Failure { code: Code::new(refusal.code), message: refusal.message, hint }
+    Failure::reported(refusal.code, refusal.message, hint)
 }
 
 /// A FunctionCall names its function by OID, so there is nothing to analyse.

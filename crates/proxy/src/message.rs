@@ -103,11 +103,8 @@ impl Message {
 
     /// What an ErrorResponse says.
     pub fn failure(&self) -> Failure {
-        Failure {
-            code: Code::new(&self.field(b'C').unwrap_or_default()),
-            message: self.field(b'M').unwrap_or_default(),
-            hint: self.field(b'H'),
-        }
+        let [code, message] = [b'C', b'M'].map(|field| self.field(field).unwrap_or_default());
+        Failure::reported(&code, message, self.field(b'H'))
     }
 }
 

@@ -1,5 +1,7 @@
 //! How a request fails.
 
+use bsse_wire::{Code, Failure};
+
 use crate::StoreError;
 
 /// Why the engine gave no answer. No message holds a word, key or value.
@@ -23,6 +25,24 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 /// Bytes that passed authentication and still make no sense.
 pub(crate) const MALFORMED: Error = Error::Corrupt("stored data is malformed");
+
+impl Error {
+    /// Words it for the user. The caller knows the `cause` of its store's last failure, and the way
+    /// forward if the index is `damaged`, which is given the fault.
+    pub fn into_failure(
+        self,
+        cause: Option<Failure>,
+        damaged: impl FnOnce(&'static str) -> Failure,
+    ) -> Failure {
+        match self {
+            Self::Store => cause.unwrap_or_else(Failure::unexpected_message),
+            Self::Corrupt(fault) => damaged(fault),
+            Self::Limit(message) => Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message),
+            Self::Version(_) => Failure::new(Code::FEATURE_NOT_SUPPORTED, self.to_string())
+                .hint("Upgrade bsse-worker."),
+        }
+    }
+}
 
 impl From<StoreError> for Error {
     fn from(_: StoreError) -> Self {

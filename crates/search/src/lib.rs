@@ -34,7 +34,7 @@ pub use budget::{Budget, Reservation};
 pub use error::Error;
 pub use index::{Engine, Index, Layout, State, Tuning};
 pub use merge::{MergeMode, Merged};
-pub use record::{Record, Sealer, StoredKey, Unsealed, encode_padded};
+pub use record::{Record, Sealer, StoredKey, Unsealed};
 pub use replay::Origin;
 pub use search::{Hit, Limit, Order, Scoring};
 pub use segment::BLOCK_SIZE;

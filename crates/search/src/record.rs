@@ -1,7 +1,7 @@
 //! Sealing manifests and pending batches.
 
 use bsse_crypto::{Key, Zeroizing, random};
-use postcard::ser_flavors::Size;
+use bsse_wire::encode_padded;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -108,19 +108,6 @@ impl<'de> Deserialize<'de> for StoredKey {
         let bytes = Zeroizing::new(Deserialize::deserialize(deserializer)?);
         Ok(Self(Key::from_bytes(&bytes)))
     }
-}
-
-/// Encodes what holds keys, with zeros up to what `padded` makes of its length. It is sized first,
-/// so that growing leaves no copy behind.
-pub fn encode_padded(
-    value: &impl Serialize,
-    padded: impl FnOnce(usize) -> usize,
-) -> Zeroizing<Vec<u8>> {
-    let len =
-        postcard::serialize_with_flavor(value, Size::default()).expect("plain data always encodes");
-    let mut bytes = Zeroizing::new(vec![0; padded(len)]);
-    postcard::to_slice(value, &mut bytes).expect("a record fits its padding");
-    bytes
 }
 
 pub(crate) fn append(bytes: Vec<u8>, value: &impl Serialize) -> Vec<u8> {

@@ -12,6 +12,7 @@ use crate::{Error, Kind};
 
 const VERSION: u8 = 1;
 
+#[doc(hidden)]
 impl Kind {
     /// The type of `sum` over this one, if it has one.
     pub fn sum_kind(self) -> Option<Self> {

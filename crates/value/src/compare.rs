@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use crate::{Error, Kind, Settings};
 
+#[doc(hidden)]
 impl Kind {
     /// The kind in which PostgreSQL compares a value of this kind with one of `other`. `None` if it
     /// does not, and between dates and times, where the answer may depend on the time zone.

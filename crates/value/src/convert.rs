@@ -5,6 +5,7 @@ use crate::numeric::Numeric;
 use crate::value::Value;
 use crate::{Error, Kind, Settings, float};
 
+#[doc(hidden)]
 impl Kind {
     /// The plaintext that storing a value of this kind in a column of kind `to` would leave there.
     /// `to` is one of [`Kind::ENCRYPTED`].

@@ -5,6 +5,7 @@ use crate::jsonb::MAX_DEPTH;
 
 /// Why a value was refused. No variant can hold any part of the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// The bytes are not the type's binary format.
     #[error("incorrect binary data format for type {0}")]

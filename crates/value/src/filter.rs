@@ -13,6 +13,7 @@ use crate::{Error, Kind, Settings};
 /// Bounds on sort keys, the lower first.
 pub type Span = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
+#[doc(hidden)]
 impl Kind {
     /// The sort keys that a filter's literal stands for: one key, or a whole day's for a bare date
     /// on a timestamp column.

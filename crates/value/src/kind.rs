@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// The order of the variants is a stored format: add new ones at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Kind {
     /// `text`, `varchar` and `name`, ordered as `COLLATE "C"`.
     Text,
@@ -85,6 +86,7 @@ const ALIASES: [(Kind, &str, Option<u32>); 3] = [
 
 impl Kind {
     /// The kinds that have an encrypted type, which is named `bsse_` and [`Kind::name`].
+    #[doc(hidden)]
     pub const ENCRYPTED: [Self; 12] = [
         Self::Text,
         Self::Citext,
@@ -101,16 +103,19 @@ impl Kind {
     ];
 
     /// Every kind, in the order of their codes.
+    #[doc(hidden)]
     pub fn all() -> impl Iterator<Item = Self> {
         CATALOG.iter().map(|entry| entry.0)
     }
 
     /// The byte that stands for this kind in stored formats.
+    #[doc(hidden)]
     pub const fn code(self) -> u8 {
         self as u8
     }
 
     /// The inverse of [`Kind::code`].
+    #[doc(hidden)]
     pub fn from_code(code: u8) -> Option<Self> {
         CATALOG.get(usize::from(code)).map(|entry| entry.0)
     }
@@ -138,11 +143,13 @@ impl Kind {
     }
 
     /// Whether the order of sort keys means anything, beyond equality.
+    #[doc(hidden)]
     pub fn is_ordered(self) -> bool {
         self != Self::Other
     }
 
     /// The length of every plaintext of this kind, if they all have the same.
+    #[doc(hidden)]
     pub const fn fixed_len(self) -> Option<usize> {
         match self {
             Self::Bool => Some(1),

@@ -46,3 +46,4 @@ pub use filter::Span;
 pub use kind::Kind;
 pub use like::like;
 pub use settings::Settings;
+pub use sort_key::{integer_key, integer_of_key};

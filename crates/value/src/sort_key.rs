@@ -3,6 +3,7 @@
 use crate::value::Value;
 use crate::{Error, Kind, text};
 
+#[doc(hidden)]
 impl Kind {
     /// A key whose byte order is the type's B-tree order, and which two values share exactly
     /// when PostgreSQL calls them equal.
@@ -42,6 +43,18 @@ impl Kind {
             _ => self.fixed_len().unwrap_or(plain_len),
         }
     }
+}
+
+/// The sort key of an `int8`, made without allocating.
+#[inline]
+pub fn integer_key(number: i64) -> [u8; 8] {
+    (number ^ i64::MIN).to_be_bytes()
+}
+
+/// Undoes [`integer_key`].
+#[inline]
+pub fn integer_of_key(key: [u8; 8]) -> i64 {
+    i64::from_be_bytes(key) ^ i64::MIN
 }
 
 /// Flips the sign bit of a big-endian integer, which puts negative numbers first.
@@ -108,6 +121,14 @@ mod tests {
             assert_eq!(hex::encode(kind.sort_key(&plain).unwrap()), *key, "{kind} {literal}");
         }
         assert!(Kind::all().all(|kind| GOLDEN.iter().any(|case| case.0 == kind)));
+    }
+
+    #[test]
+    fn an_integers_key_is_that_of_an_int8() {
+        for number in [i64::MIN, -1, 0, 258, i64::MAX] {
+            assert_eq!(Kind::Int8.sort_key(&number.to_be_bytes()).unwrap(), integer_key(number));
+            assert_eq!(integer_of_key(integer_key(number)), number);
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::jsonb::Json;
 use crate::numeric::Numeric;
 use crate::{Error, Kind, text};
 
+#[doc(hidden)]
 impl Kind {
     /// Checks a value that a client sent in binary, and returns it as PostgreSQL would send it
     /// back: `jsonb` in normal form, `numeric` without hidden digits, and so on.

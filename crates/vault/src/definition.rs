@@ -83,10 +83,9 @@ impl Definition {
         let filters: Vec<_> = self.filters.iter().map(|f| (f.name.clone(), f.kind)).collect();
         let (analyzer, words) = (&layout.analyzer, &self.words[..]);
         let schema = Schema { analyzer, words, filters: &filters, positions: true };
-        query::parse(text, &schema).map_err(|error| Failure {
-            code: Code::new(error.sqlstate()),
-            message: format!("error in search query: {error}"),
-            hint: error.hint,
+        query::parse(text, &schema).map_err(|error| {
+            let message = format!("error in search query: {error}");
+            Failure::reported(error.sqlstate(), message, error.hint)
         })
     }
 

@@ -68,7 +68,7 @@ impl Head {
     /// Stores the head as the next state.
     pub fn advance(&mut self, store: &mut dyn Store, sealer: &dyn Sealer) -> Result<(), Failure> {
         let entry = self.history.advance();
-        let plain = bsse_search::encode_padded(&(FORMAT, &*self), |len| len);
+        let plain = bsse_wire::encode_padded(&(FORMAT, &*self), |len| len);
         store.advance(sealer.seal(b"head", &plain), entry)
     }
 }

@@ -212,7 +212,7 @@ impl Contents {
     fn encode(&self) -> Secret {
         const EACH: usize = 128;
         let runs = self.shelf.runs().count() + self.records.runs().count();
-        Secret(bsse_search::encode_padded(self, |len| len.max(EACH * (runs + 1))))
+        Secret(bsse_wire::encode_padded(self, |len| len.max(EACH * (runs + 1))))
     }
 }
 

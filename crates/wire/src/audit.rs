@@ -74,6 +74,7 @@ pub struct StoredRow {
 
 /// What the worker found.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Verdict {
     pub has_search_index: bool,
     /// Names the manifest, if there is one.
@@ -85,6 +86,7 @@ pub struct Verdict {
     /// The batches that the checkpoint does not cover.
     pub pending: u64,
     /// What is damaged. They name keys, columns and segments, which the server knows.
+    #[doc(hidden)]
     pub findings: Vec<String>,
 }
 
@@ -124,6 +126,7 @@ impl Response {
     }
 }
 
+#[doc(hidden)]
 impl Verdict {
     /// The columns of `bsse_verify`.
     pub const COUNTS: [&str; 5] = ["row_count", "value_count", "segments", "blocks", "pending"];

@@ -18,15 +18,18 @@ const ACCEPT: &str = "If it was restored, emptied or rebuilt on purpose, accept 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpoint {
     /// The vault, or one keyring's part of the index. Nothing else has this id, even under its name.
+    #[doc(hidden)]
     pub subject: Id,
     /// How many states came before this one.
     pub number: u64,
     /// The state's leaf in its subject's history.
+    #[doc(hidden)]
     pub leaf: [u8; 32],
 }
 
 impl Checkpoint {
     /// The error for stored state that fails a checkpoint. `name` is the table's or the vault's.
+    #[doc(hidden)]
     pub fn refusal(message: impl Into<String>, name: &str) -> Failure {
         let name = name.replace('\'', r"'\''");
         Failure::corrupt(message).hint(format!(
@@ -35,6 +38,7 @@ impl Checkpoint {
     }
 
     /// Whether [`Checkpoint::refusal`] made this error.
+    #[doc(hidden)]
     pub fn is_refusal(failure: &Failure) -> bool {
         failure.hint.as_ref().is_some_and(|hint| hint.starts_with(ACCEPT))
     }

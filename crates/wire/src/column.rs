@@ -18,6 +18,7 @@ pub struct ColumnId(pub Id);
 
 /// What a sealed session lets the server learn among a column's stored values.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Reveal {
     /// They are compared with the client's probes alone.
     #[default]

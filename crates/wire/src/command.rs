@@ -6,10 +6,14 @@
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::{IndexDefinition, Reveal, device::DeviceChange, value::ColumnLabel, vault::VaultShape};
+use crate::{
+    Access, HeadlineRequest, IndexDefinition, Reveal, device::DeviceChange, value::ColumnLabel,
+    vault::VaultShape,
+};
 
 /// A client's leave for one SQL call.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Command {
     /// `bsse_create_search_index`. The keyring accepts indexes of this shape from now on.
     CreateSearchIndex(IndexShape),
@@ -39,6 +43,7 @@ pub enum Command {
         reveal: Reveal,
     },
     /// `bsse_allow_device_comparisons`, `bsse_withdraw_device_key` or `bsse_drop_device_key`.
+    #[doc(hidden)]
     ChangeDeviceKey {
         /// The key's name.
         name: String,
@@ -63,6 +68,7 @@ pub enum Command {
 
 /// All of a search index's definition that decides what a query is compared with.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct IndexShape {
     /// The names of the word columns.
     pub words: Vec<String>,
@@ -78,6 +84,7 @@ pub struct IndexShape {
 
 /// The arguments of `bsse_headline` that shape its result.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct HeadlineOptions {
     /// Goes before each match.
     pub start: String,
@@ -89,7 +96,20 @@ pub struct HeadlineOptions {
     pub escape_html: bool,
 }
 
+#[doc(hidden)]
 impl Command {
+    /// The least that a member must be to give it. Only this crate can match without a default, so
+    /// the rule is here, where a new command does not compile until it has one.
+    pub fn access(&self) -> Access {
+        match self {
+            Self::Headline(_) => Access::Reader,
+            Self::CreateSearchIndex(_) | Self::Reindex => Access::Writer,
+            Self::CreateVault { .. } | Self::DropVault { .. } => Access::Writer,
+            Self::CreateBlindIndex { .. } | Self::DropBlindIndex { .. } => Access::Writer,
+            Self::ChangeDeviceKey { .. } | Self::Allow { .. } | Self::DropKeyring => Access::Owner,
+        }
+    }
+
     /// Whether the worker may change the keyring's record as it accepts this.
     pub fn amends(&self) -> bool {
         match self {
@@ -112,6 +132,7 @@ impl IndexShape {
     }
 }
 
+#[doc(hidden)]
 impl From<&IndexDefinition> for IndexShape {
     fn from(definition: &IndexDefinition) -> Self {
         let filters = definition.filters.iter();
@@ -122,6 +143,14 @@ impl From<&IndexDefinition> for IndexShape {
             unaccent: definition.unaccent,
             positions: definition.positions,
         }
+    }
+}
+
+#[doc(hidden)]
+impl From<&HeadlineRequest> for HeadlineOptions {
+    fn from(request: &HeadlineRequest) -> Self {
+        let HeadlineRequest { max_words, escape_html, .. } = *request;
+        Self { start: request.start.clone(), stop: request.stop.clone(), max_words, escape_html }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Requests that compare and aggregate encrypted values.
 
+use bsse_crypto::{Prf, Zeroizing, truncate};
+use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
+use crate::{Bytes, Failure};
 
 /// Two encrypted values.
 #[derive(Serialize, Deserialize)]
@@ -43,7 +45,7 @@ pub enum Question {
     },
 }
 
-/// The most values that one [`Question`] is asked of.
+/// The most values that one [`Question`] is asked of, or that one request prints.
 pub const MAX_BATCH: usize = 2048;
 
 /// An aggregate function.
@@ -74,4 +76,11 @@ pub enum Term {
     Value(Bytes),
     /// A partial result, which only the worker can open, and only in the session that made it.
     Partial(Bytes),
+}
+
+/// A value's hash, for a join or a grouping, whether the worker or a direct backend makes it. Hashes
+/// reach temporary files, so they are keyed, and unrelated from one session to the next.
+pub fn value_hash(key: &Prf, kind: Kind, plain: &[u8]) -> Result<u32, Failure> {
+    let equality_key = Zeroizing::new(kind.equality_key(plain)?);
+    Ok(u32::from_be_bytes(truncate(key.eval(&[&equality_key]))))
 }

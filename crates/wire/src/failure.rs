@@ -62,6 +62,7 @@ impl fmt::Debug for Code {
 /// or a query.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Failure {
     /// The SQLSTATE.
     pub code: Code,
@@ -80,6 +81,14 @@ impl Failure {
     /// Adds the way forward.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+#[doc(hidden)]
+impl Failure {
+    /// One that was worded elsewhere.
+    pub fn reported(sqlstate: &str, message: String, hint: Option<String>) -> Self {
+        Self { code: Code::new(sqlstate), message, hint }
     }
 
     /// Stored data is not what was stored.

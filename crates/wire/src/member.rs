@@ -9,6 +9,7 @@ use crate::{Bytes, Code, Failure, Secret};
 
 /// What a member may do. Each includes those before it. The order is part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Access {
     /// Reads, compares and searches.
     Reader,
@@ -31,6 +32,7 @@ pub enum Amendment {
 
 /// A member with a password, or a trusted CA.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct MemberInfo {
     pub name: String,
     pub access: Access,
@@ -69,6 +71,11 @@ impl FromStr for Access {
 }
 
 impl MemberInfo {
+    #[doc(hidden)]
+    pub fn new(name: String, access: Access, is_ca: bool) -> Self {
+        Self { name, access, is_ca }
+    }
+
     /// What they log in with, as `bsse_members` says it.
     pub fn login(&self) -> &'static str {
         if self.is_ca { "certificate" } else { "password" }

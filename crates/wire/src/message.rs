@@ -38,6 +38,7 @@ pub enum Request {
     Relay { message: Outbound, record: Option<Bytes>, role: String, idle_seconds: u32 },
 }
 
+/// A member of a keyring, and their password.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Credentials {
     pub keyring: String,
@@ -96,7 +97,7 @@ pub enum Operation {
     Device(DeviceOperation),
     /// Seals a value again, for a sealed session's client to open. Answered by [`Reply::Value`].
     Print(Bytes),
-    /// [`Operation::Print`], for each value. Answered by [`Reply::Printed`].
+    /// [`Operation::Print`], for at most [`MAX_BATCH`] values. Answered by [`Reply::Printed`].
     PrintEach(Vec<Bytes>),
     /// Answered by [`Reply::Record`].
     CreateVault {
@@ -286,11 +287,13 @@ impl Secret {
     }
 
     /// `None` unless there are as many bytes as a key has.
+    #[doc(hidden)]
     pub fn to_key(&self) -> Option<Key> {
         Key::from_slice(&self.0)
     }
 }
 
+#[doc(hidden)]
 impl From<&Key> for Secret {
     fn from(key: &Key) -> Self {
         Self::new(key.expose())

@@ -93,6 +93,7 @@ pub enum Scope<'a> {
 
 /// What a value of a sealed session was made for. The worker uses it for nothing else.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Intent {
     /// To be stored. It can get the blind tag and the policy of this column, and of no other.
     Store(Option<ColumnLabel>),
@@ -105,17 +106,19 @@ pub enum Intent {
     /// A pattern for `ILIKE`.
     ILike,
     /// A search query.
+    #[doc(hidden)]
     Query,
     /// A word to look for in devices' filters and readings.
     Word,
     /// Made by the worker for the client to read. It is never compared.
+    #[doc(hidden)]
     Computed,
 }
 
 /// Stands for a column's name. A client knows that without taking the server's word, as it could
 /// not know an id, and can seal it into values before the column has any keys.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ColumnLabel(pub Id);
+pub struct ColumnLabel(#[doc(hidden)] pub Id);
 
 /// All that can be known of a value without keys, but for its padded size.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

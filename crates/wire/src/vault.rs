@@ -11,6 +11,7 @@ use crate::{Bytes, Code, Failure, Id};
 
 /// The arguments of `bsse_create_vault`, but for the name.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct VaultShape {
     /// The fields whose words can be searched for.
     pub words: Vec<String>,
@@ -19,6 +20,7 @@ pub struct VaultShape {
     /// The stemmer's name, or `simple`.
     pub language: String,
     pub unaccent: bool,
+    #[doc(hidden)]
     pub profile: Profile,
 }
 
@@ -68,6 +70,12 @@ impl VaultShape {
             unaccent: false,
             profile: Profile::Standard,
         }
+    }
+
+    /// An oblivious vault instead, of at most `capacity` documents of `document_size` bytes, whose
+    /// replies have at most `top` hits.
+    pub fn oblivious(self, capacity: u32, document_size: u32, top: u32) -> Self {
+        Self { profile: Profile::Oblivious { capacity, document_size, top }, ..self }
     }
 }
 

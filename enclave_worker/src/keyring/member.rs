@@ -129,7 +129,7 @@ impl Member {
     }
 
     pub fn info(&self) -> MemberInfo {
-        MemberInfo { name: self.name.clone(), access: self.access, is_ca: self.is_ca() }
+        MemberInfo::new(self.name.clone(), self.access, self.is_ca())
     }
 }
 

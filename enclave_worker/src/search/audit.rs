@@ -213,13 +213,14 @@ impl Scan<'_> {
         });
     }
 
-    fn finish(self) -> Verdict {
+    fn finish(mut self) -> Verdict {
         let finding = |(fault, keys): (String, Vec<String>)| match keys.len() {
             0 => fault,
             1 => format!("{fault}, at key {}", keys[0]),
             _ => format!("{fault}, at keys {}", keys.join(", ")),
         };
-        Verdict { findings: self.named.into_iter().map(finding).collect(), ..self.verdict }
+        self.verdict.findings = self.named.into_iter().map(finding).collect();
+        self.verdict
     }
 }
 

@@ -91,7 +91,8 @@ pub fn headline(context: &Context, request: &HeadlineRequest) -> Result<Reply, F
         escape_html: request.escape_html,
     };
     let text = str::from_utf8(&text).map_err(|_| damaged())?;
-    let room = context.sealed().map(|_| snippet_room(value.padded_len(), &options));
+    let room = snippet_room(value.padded_len(), &options)?;
+    let room = context.sealed().map(|_| room);
     let mut snippet = headline::headline(text, &query, &part.layout.analyzer, &options);
     while room.is_some_and(|room| snippet.len() > room) {
         options.max_words /= 2;
@@ -106,12 +107,20 @@ pub fn headline(context: &Context, request: &HeadlineRequest) -> Result<Reply, F
 
 /// The size of a sealed session's snippet. It follows from public figures, since the true size would
 /// tell how many words matched and how long they are. A snippet that does not fit gets fewer words.
-fn snippet_room(padded_len: usize, options: &headline::Options) -> usize {
+///
+/// In any session, refuses marks that could outgrow a value, before they take the memory.
+fn snippet_room(padded_len: usize, options: &headline::Options) -> Result<usize, Failure> {
     const BYTES_PER_WORD: usize = 64;
     const LONGEST_ESCAPE: usize = "&quot;".len();
     let words = options.max_words.min(padded_len);
     let text = (LONGEST_ESCAPE * padded_len).min(BYTES_PER_WORD * (words + 1));
-    (text + words * (options.start.len() + options.stop.len())).min(MAX_LEN)
+    let marks = words * (options.start.len() + options.stop.len());
+    if marks > MAX_LEN {
+        let message = format!("a headline's marks could exceed the limit of {} MB", MAX_LEN >> 20);
+        return Err(Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, message)
+            .hint("Lower max_words, or shorten start_sel and stop_sel."));
+    }
+    Ok((text + marks).min(MAX_LEN))
 }
 
 struct Search<'a> {
@@ -206,8 +215,7 @@ fn parse(part: &Part, plain: &[u8]) -> Result<Query, Failure> {
 }
 
 fn query_failure(error: QueryError) -> Failure {
-    let code = Code::new(error.sqlstate());
     let message =
         format!("error in search query at position {}: {}", error.position, error.message);
-    Failure { code, message, hint: error.hint }
+    Failure::reported(error.sqlstate(), message, error.hint)
 }

@@ -1,7 +1,7 @@
 //! The engine's store is the backend: each call is a round trip.
 
 use bsse_search::{Error, Id, Label, Store, StoreError, history::Entry};
-use bsse_wire::{Answer, Bytes, Code, Failure, Need};
+use bsse_wire::{Answer, Bytes, Failure, Need};
 
 use crate::peer::Peer;
 
@@ -22,14 +22,11 @@ impl<'a> PeerStore<'a> {
 
     /// Calls the engine, and words its error for the user.
     pub fn run<T>(&mut self, f: impl FnOnce(&mut Self) -> Result<T, Error>) -> Result<T, Failure> {
-        f(self).map_err(|error| match error {
-            Error::Store => self.cause.take().unwrap_or_else(Failure::unexpected_message),
-            Error::Corrupt(_) => Failure::corrupt(error.to_string())
-                .hint("Rebuild the index from its table with bsse_reindex()."),
-            Error::Limit(_) => Failure::new(Code::PROGRAM_LIMIT_EXCEEDED, error.to_string()),
-            Error::Version { .. } => Failure::new(Code::FEATURE_NOT_SUPPORTED, error.to_string())
-                .hint("Upgrade bsse-worker."),
-        })
+        let damaged = |fault| {
+            Failure::corrupt(Error::Corrupt(fault).to_string())
+                .hint("Rebuild the index from its table with bsse_reindex().")
+        };
+        f(self).map_err(|error| error.into_failure(self.cause.take(), damaged))
     }
 
     /// Does something else with the peer, on the engine's behalf.

@@ -5,7 +5,7 @@
 use std::{cmp::Ordering, rc::Rc};
 
 use bsse_crypto::Zeroizing;
-use bsse_value::{Kind, like};
+use bsse_value::{Kind, integer_key, like};
 use bsse_wire::{Code, Failure, Operation, Pair, Reply, Test, value::Content};
 
 use super::{
@@ -116,7 +116,7 @@ impl Plain {
     }
 
     fn new(kind: Kind, bytes: Zeroizing<Vec<u8>>) -> Self {
-        let integer = |n: i64| SortKey::Integer(Zeroizing::new((n ^ i64::MIN).to_be_bytes()));
+        let integer = |n: i64| SortKey::Integer(Zeroizing::new(integer_key(n)));
         let key = match kind {
             Kind::Text | Kind::Bytea | Kind::Uuid => SortKey::Same,
             Kind::Int4 if let Ok(n) = bytes[..].try_into() => integer(i32::from_be_bytes(n).into()),
@@ -162,7 +162,7 @@ pub fn hash(session: Session, stored: &[u8]) -> u32 {
         false => Plain::open(session, stored).map(Rc::new),
     };
     let plain = plain.ok_or_else(Failure::other_keyring).or_raise();
-    session.hash(&Zeroizing::new(plain.kind.equality_key(&plain.bytes).or_raise()))
+    session.hash(plain.kind, &plain.bytes)
 }
 
 pub fn session_changed() -> Failure {

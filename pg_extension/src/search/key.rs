@@ -3,7 +3,7 @@
 //! An integer is 8 bytes that sort as it does. Any other key is its columns' text, with NULs
 //! between: unlike the binary format, that holds no OID, so it survives a dump.
 
-use bsse_value::Kind;
+use bsse_value::{Kind, integer_key, integer_of_key};
 use bsse_wire::Bytes;
 
 use crate::{
@@ -27,8 +27,6 @@ pub const CANONICAL_TEXT: &Settings = &[
     (c"lc_monetary", c"C"),
     (c"search_path", c"pg_catalog, pg_temp"),
 ];
-
-const SIGN: u64 = 1 << 63;
 
 pub struct PrimaryKey {
     columns: Vec<Column>,
@@ -61,15 +59,14 @@ impl PrimaryKey {
         let text = |column| row.cell(column).expect("a primary key is not null").text();
         let fields: Vec<_> = self.columns.iter().map(text).collect();
         match fields[0].parse::<i64>() {
-            Ok(number) if self.is_integer() => (number as u64 ^ SIGN).to_be_bytes().to_vec(),
+            Ok(number) if self.is_integer() => integer_key(number).to_vec(),
             _ => fields.join("\0").into_bytes(),
         }
     }
 
     /// The number that an integer key stands for.
     pub fn integer(&self, key: &[u8]) -> Option<i64> {
-        let bytes = key.try_into().ok().filter(|_| self.is_integer())?;
-        Some((u64::from_be_bytes(bytes) ^ SIGN) as i64)
+        key.try_into().ok().filter(|_| self.is_integer()).map(integer_of_key)
     }
 
     /// Shows `each` the keys in order: the position, and what a cast to `text` gives in the caller's

@@ -8,7 +8,7 @@ use std::{
     collections::VecDeque,
 };
 
-use bsse_wire::{Bytes, Operation, Reply, value::Header};
+use bsse_wire::{Bytes, MAX_BATCH, Operation, Reply, value::Header};
 
 use super::Session;
 use crate::{
@@ -33,17 +33,15 @@ impl Session {
             Header::parse(value).is_ok_and(|(header, _)| !client.has_key_of(&header))
         };
         let needs: Vec<_> = values.iter().map(needs_worker).collect();
-        let asked: Vec<_> = values
-            .iter()
-            .zip(&needs)
-            .filter(|(_, needs)| **needs)
-            .map(|(v, _)| v.clone())
-            .collect();
-        let printed = match (!asked.is_empty()).then(|| self.call(Operation::PrintEach(asked))) {
-            Some(Reply::Printed(printed)) => printed,
-            Some(_) => unexpected(),
-            None => Vec::new(),
-        };
+        let mut asked = values.iter().zip(&needs).filter(|(_, needs)| **needs).peekable();
+        let mut printed = Vec::new();
+        while asked.peek().is_some() {
+            let batch = asked.by_ref().take(MAX_BATCH).map(|(value, _)| value.clone()).collect();
+            match self.call(Operation::PrintEach(batch)) {
+                Reply::Printed(batch) => printed.extend(batch),
+                _ => unexpected(),
+            }
+        }
         let mut printed = printed.into_iter();
         let printed = needs.into_iter().map(|needs| if needs { printed.next()? } else { None });
         if READY.replace(Some(values.into_iter().zip(printed).collect())).is_none() {

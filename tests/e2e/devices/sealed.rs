@@ -136,7 +136,7 @@ fn readings_meet_probes_only_while_the_owner_allows_it() {
     db.refused("SELECT bsse_allow_device_comparisons('hall')", "command");
     tests(&hall).iter().for_each(|test| db.refused(test, "compares no reading"));
 
-    db.session.change_device_key(&mut *db.sql, "hall", DeviceChange::AllowComparisons).unwrap();
+    db.session.allow_device_comparisons(&mut *db.sql, "hall").unwrap();
     assert_eq!(db.rows("SELECT name FROM bsse_device_keys() WHERE comparable"), ["hall"]);
     tests(&hall).iter().for_each(|test| assert_eq!(db.rows(test), ["t"]));
     tests(&yard).iter().for_each(|test| db.refused(test, "compares no reading"));

@@ -103,7 +103,8 @@ fn mixed(requests: usize) -> Vec<Value> {
 /// Fills a new vault, and then records what the server sees of each request.
 fn watch(cluster: &Cluster, tap: &Tap, profile: Profile, workload: &[Value]) -> Vec<Sighting> {
     let Login { sql, session, .. } = &mut Login::create(&cluster.database(), "acme");
-    let shape = VaultShape { profile, ..VaultShape::new(&["body"], &[]) };
+    let mut shape = VaultShape::new(&["body"], &[]);
+    shape.profile = profile;
     let vault = Vault::create(session, sql, "notes", &shape).unwrap();
     let docs: Vec<_> = (0..CAPACITY).map(|id| json!({"id": id, "body": "amber"})).collect();
     vault.put(sql, &docs).unwrap();

@@ -4,8 +4,8 @@ use bsse_client::{Command, HeadlineOptions, IndexShape, Intent, Kind, Reveal};
 use bsse_crypto::Key;
 use bsse_wire::{
     Aggregate, Bytes, Change, Changes, ColumnChange, ColumnId, FilterColumn, Fold, HeadlineRequest,
-    IndexDefinition, IndexState, Operation, Pair, Question, Reply, Row, Scoring, SearchRequest,
-    Selection, Term, Test, WriteGoal, WriteRequest,
+    IndexDefinition, IndexState, MAX_BATCH, Operation, Pair, Question, Reply, Row, Scoring,
+    SearchRequest, Selection, Term, Test, WriteGoal, WriteRequest,
     value::{Header, Scope, Value},
 };
 
@@ -53,7 +53,7 @@ fn write(goal: WriteGoal, body: &Bytes) -> Operation {
 }
 
 fn headline(value: &Bytes, query: &Bytes, options: HeadlineOptions) -> Operation {
-    let HeadlineOptions { start, stop, max_words, escape_html } = options;
+    let HeadlineOptions { start, stop, max_words, escape_html, .. } = options;
     let (index, value, query) = (definition(), value.clone(), query.clone());
     Operation::Headline(HeadlineRequest {
         index,
@@ -221,6 +221,15 @@ fn exactly_the_comparisons_that_have_leave_are_answered() {
     batches_answer_as_single_requests_do(&scene, &all);
 }
 
+#[test]
+fn a_batch_is_limited() {
+    let scene = Scene::new();
+    for batch in [Operation::PrintEach, |values| Operation::AskEach(Question::Hash, values)] {
+        assert!(scene.operate(batch(vec![Bytes::new(); MAX_BATCH])).is_ok());
+        assert_eq!(code(scene.operate(batch(vec![Bytes::new(); MAX_BATCH + 1]))), "08P01");
+    }
+}
+
 fn batches_answer_as_single_requests_do(scene: &Scene, values: &[Bytes]) {
     let agree = |question, alone: &dyn Fn(&Bytes) -> Operation| {
         let expected = values.iter().map(|value| match scene.operate(alone(value)) {
@@ -334,10 +343,23 @@ fn indexes_and_headlines_are_as_the_client_defined_them() {
     let snippet = scene.value(headline(&body, &query, HeadlineOptions::default()));
     assert!(!scene.answers(write(BATCH, &snippet)));
     assert!(!scene.answers(write(BATCH, &scene.text(Intent::Equality, "amber"))));
-    let marks = HeadlineOptions { start: "<script>".into(), ..Default::default() };
+    let mut marks = HeadlineOptions::default();
+    marks.start = "<script>".into();
     assert!(!scene.answers(headline(&body, &query, marks.clone())));
     scene.authorize(Command::Headline(marks.clone()));
     assert!(scene.answers(headline(&body, &query, marks)));
+}
+
+#[test]
+fn marks_cannot_multiply_a_headline_past_the_limit_of_a_value() {
+    let mut scene = Scene::new();
+    scene.authorize(create_index());
+    let (text, query) = (scene.text(Intent::Store(None), &"a ".repeat(1 << 16)), scene.query("a"));
+    let mut marks = HeadlineOptions::default();
+    (marks.start, marks.max_words) = ("[".repeat(4096), u32::MAX);
+    scene.authorize(Command::Headline(marks.clone()));
+    let refusal = scene.operate(headline(&text, &query, marks)).err().unwrap();
+    assert_eq!(refusal.message, "a headline's marks could exceed the limit of 128 MB");
 }
 
 #[test]

@@ -297,7 +297,8 @@ fn search_counts_and_headlines() {
     let headline =
         |more| format!("SELECT bsse_headline(city, <<query oslo>>{more}) FROM staff WHERE id = 2");
     assert_eq!(db.rows(&headline("")), ["Old <b>Oslo</b>"]);
-    let options = HeadlineOptions { start: "[".into(), stop: "]".into(), ..Default::default() };
+    let mut options = HeadlineOptions::default();
+    (options.start, options.stop) = ("[".into(), "]".into());
     db.session.authorize(&mut *db.sql, Command::Headline(options)).unwrap();
     assert_eq!(db.rows(&headline(", NULL, '[', ']'")), ["Old [Oslo]"]);
 

@@ -99,10 +99,8 @@ fn a_server_cannot_pass_an_old_vault_off_as_the_one_that_it_was_to_create() {
     let mut proxied = database.sealed().connect();
     proxied.login("acme");
     for (name, profile) in [("empty", "oblivious"), ("used", "standard")] {
-        let shape = VaultShape {
-            profile: Profile::new(profile, [None; 3]).unwrap(),
-            ..VaultShape::new(&["subject", "body"], &["sent_at", "sender"])
-        };
+        let mut shape = VaultShape::new(&["subject", "body"], &["sent_at", "sender"]);
+        shape.profile = Profile::new(profile, [None; 3]).unwrap();
         let error = Vault::create(&client.session, &mut client.sql, name, &shape).err().unwrap();
         assert_eq!(error.code, Code::DATA_CORRUPTED);
         let arguments = format!("'{name}', '{{subject,body}}', '{{sent_at,sender}}', '{profile}'");

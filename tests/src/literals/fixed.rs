@@ -78,6 +78,7 @@ pub fn edge_cases(kind: Kind) -> Vec<&'static str> {
             "0.0.0.0|0.0.0.0/0|10.0.0.1/0|10.0.0.0/8|10.0.0.1/8|10.0.0.0/9|10.128.0.0/8|10.0.0.1",
             "10.0.0.1/32|10.0.0.1/31|255.255.255.255|::|::/0|::1|::ffff:10.0.0.1|2001:DB8::1/64",
         ],
+        _ => panic!("no literals of type {kind}"),
     })
 }
 
@@ -124,6 +125,7 @@ pub fn invalid(kind: Kind) -> Vec<&'static str> {
         Kind::Time => &["|noon|25:00|24:00:01|12:60|13:00 pm"],
         Kind::Interval => &["|day|1 fortnight|1 day 1 day"],
         Kind::Inet => &["|host|10.0.0.256|10.0.0.1/33|::1/129|10.0.0.1/"],
+        _ => panic!("no literals of type {kind}"),
     })
 }
 

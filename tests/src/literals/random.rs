@@ -38,6 +38,7 @@ pub fn random(kind: Kind, rng: &mut Rng) -> String {
         Kind::Inet => {
             format!("{}/{}", Ipv6Addr::from(rng.u128(..) & (3 << 119 | 3)), rng.u8(..=128))
         }
+        _ => panic!("no literals of type {kind}"),
     }
 }
 

@@ -66,9 +66,9 @@ pub(super) fn widths(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
                 findings.push(Finding::skipped(format!("{table}.{column}: {}", error.message)));
                 continue;
             }
-            Err(error) => {
-                let message = format!("{table}.{column}: {}", error.message);
-                findings.push(Error { message, ..error }.into());
+            Err(mut error) => {
+                error.message = format!("{table}.{column}: {}", error.message);
+                findings.push(error.into());
                 continue;
             }
         };

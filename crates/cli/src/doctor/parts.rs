@@ -73,7 +73,7 @@ pub(super) fn trust(patient: &mut Patient) -> Result<Vec<Finding>, Error> {
     bsse_client::check_worker(&mut patient.sql, &anchor)?;
     Ok(vec![Finding::ok(match anchor {
         Anchor::Pinned(_) => format!("the worker has the key that {} pins", path.display()),
-        Anchor::Sgx { .. } => format!("the enclave meets the policy in {}", path.display()),
+        _ => format!("the enclave meets the policy in {}", path.display()),
     })])
 }
 

@@ -28,11 +28,13 @@ pub(super) struct Kept {
 
 impl Trust {
     /// The checkpoint that is kept for `subject`; of several, the last to come.
+    #[doc(hidden)]
     pub fn checkpoint(&self, keyring: &str, subject: Subject) -> Result<Option<Checkpoint>, Error> {
         Ok(self.checkpoints(keyring, subject)?.pop())
     }
 
     /// All that are kept for `subject`. See [`Trust::succeed`].
+    #[doc(hidden)]
     pub fn checkpoints(&self, keyring: &str, subject: Subject) -> Result<Vec<Checkpoint>, Error> {
         let mut kept = self.kept(keyring)?;
         let (shelf, name) = kept.shelf(subject);
@@ -40,6 +42,7 @@ impl Trust {
     }
 
     /// Every checkpoint of a table, each with the table's name.
+    #[doc(hidden)]
     pub fn table_checkpoints(&self, keyring: &str) -> Result<Vec<(String, Checkpoint)>, Error> {
         let mut all = Vec::new();
         for (table, texts) in self.kept(keyring)?.tables {
@@ -52,6 +55,7 @@ impl Trust {
     ///
     /// Any that other requests have left meanwhile stay beside it, whatever their numbers: the server
     /// may have answered each from a copy of its own. The next request has the worker check them all.
+    #[doc(hidden)]
     pub fn succeed(
         &self,
         keyring: &str,

@@ -6,7 +6,7 @@ use bsse_crypto::Key;
 use bsse_oracle::{Generator, Oracle, check_ranking};
 use bsse_search::{Engine, Id, Order, Scoring, Sealer};
 use bsse_vault::{Answer, Definition, Document, Head};
-use bsse_wire::vault::{Profile, VaultShape};
+use bsse_wire::vault::VaultShape;
 use bsse_wire::{Code, Failure};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -26,8 +26,8 @@ struct Bench {
 
 impl Bench {
     fn new(capacity: u32, document_size: u32) -> Self {
-        let profile = Profile::Oblivious { capacity, document_size, top: 20 };
-        let shape = VaultShape { profile, ..VaultShape::new(&["title", "body"], &["size"]) };
+        let shape =
+            VaultShape::new(&["title", "body"], &["size"]).oblivious(capacity, document_size, 20);
         let mut head = Head::new(Definition::new(&shape).unwrap());
         let (key, mut server) = (OneKey(Key::random()), Server::default());
         create(&mut head).unwrap();

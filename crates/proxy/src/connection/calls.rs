@@ -86,12 +86,11 @@ impl Connection<'_> {
     ) -> Result<(), Failure> {
         for call in &statement.headlines {
             let (arguments, default) = (Arguments { call, parameters }, HeadlineOptions::default());
-            let options = HeadlineOptions {
-                start: arguments.optional("start_sel")?.unwrap_or(&default.start).to_owned(),
-                stop: arguments.optional("stop_sel")?.unwrap_or(&default.stop).to_owned(),
-                max_words: arguments.number("max_words", default.max_words)?,
-                escape_html: arguments.flag("escape_html", default.escape_html)?,
-            };
+            let mut options = default.clone();
+            options.start = arguments.optional("start_sel")?.unwrap_or(&default.start).to_owned();
+            options.stop = arguments.optional("stop_sel")?.unwrap_or(&default.stop).to_owned();
+            options.max_words = arguments.number("max_words", default.max_words)?;
+            options.escape_html = arguments.flag("escape_html", default.escape_html)?;
             if options != default {
                 self.session()?.authorize(self.pipe, Command::Headline(options))?;
             }
@@ -175,13 +174,13 @@ impl Connection<'_> {
                         .map(|column| column.1);
                     (name, kind)
                 };
-                Command::CreateSearchIndex(IndexShape {
-                    words: arguments.list("words")?,
-                    filters: arguments.list("filters")?.into_iter().map(with_kind).collect(),
-                    language: arguments.optional("language")?.unwrap_or("simple").to_owned(),
-                    unaccent: arguments.flag("unaccent", false)?,
-                    positions: arguments.flag("positions", true)?,
-                })
+                let mut shape = IndexShape::new(&[], &[]);
+                shape.words = arguments.list("words")?;
+                shape.filters = arguments.list("filters")?.into_iter().map(with_kind).collect();
+                shape.language = arguments.optional("language")?.unwrap_or("simple").to_owned();
+                shape.unaccent = arguments.flag("unaccent", false)?;
+                shape.positions = arguments.flag("positions", true)?;
+                Command::CreateSearchIndex(shape)
             }
             "bsse_create_blind_index" => Command::CreateBlindIndex {
                 column: self.column(arguments)?,

@@ -78,11 +78,11 @@ fn shape(arguments: &Arguments) -> Result<VaultShape, Failure> {
         given.map(|text| text.trim().parse().map_err(|_| arguments.invalid(name))).transpose()
     };
     let limits = [limit("capacity")?, limit("document_size")?, limit("top")?];
-    Ok(VaultShape {
-        words: arguments.list("words")?,
-        filters: arguments.list("filters")?,
-        language: arguments.optional("language")?.unwrap_or("simple").to_owned(),
-        unaccent: arguments.flag("unaccent", false)?,
-        profile: Profile::new(arguments.optional("profile")?.unwrap_or("standard"), limits)?,
-    })
+    let mut shape = VaultShape::new(&[], &[]);
+    shape.words = arguments.list("words")?;
+    shape.filters = arguments.list("filters")?;
+    shape.language = arguments.optional("language")?.unwrap_or("simple").to_owned();
+    shape.unaccent = arguments.flag("unaccent", false)?;
+    shape.profile = Profile::new(arguments.optional("profile")?.unwrap_or("standard"), limits)?;
+    Ok(shape)
 }

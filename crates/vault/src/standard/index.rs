@@ -8,11 +8,11 @@ use bsse_search::query::Query;
 use bsse_search::{
     Change, Error, Hit, Id, Index, Label, Limit, MergeMode, Order, Record, State, StoreError,
 };
-use bsse_wire::{Code, Failure};
+use bsse_wire::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::run::{self, PAYLOAD, Run};
-use crate::{Store, Values, damaged, past_limit};
+use crate::{Store, Values, damaged};
 
 /// What a batch takes beyond its request, for one document: the id twice more, and frames.
 const BATCH_SLACK: usize = 2560;
@@ -135,12 +135,8 @@ impl Records {
         let state =
             State { manifest: self.manifest.as_ref().map(|kept| kept.id), pending: &pending };
         let mut adapter = Adapter { store, records: self, rolls: BTreeMap::new(), cause: None };
-        let result = call(&mut adapter, &state).map_err(|error| match error {
-            Error::Store => adapter.cause.take().unwrap_or_else(Failure::unexpected_message),
-            Error::Corrupt(fault) => damaged(fault),
-            Error::Limit(message) => past_limit(message),
-            Error::Version(_) => Failure::new(Code::FEATURE_NOT_SUPPORTED, error.to_string()),
-        })?;
+        let result = call(&mut adapter, &state)
+            .map_err(|error| error.into_failure(adapter.cause.take(), damaged))?;
         let Adapter { store, rolls, .. } = adapter;
         let rolls = rolls.into_iter().map(|(segment, lines)| {
             let blocks = (lines.len() / Roll::LINE) as u64;
