@@ -168,6 +168,19 @@ CREATE TABLE bsse_migration_1.computed (gone boolean, kept text GENERATED ALWAYS
 ALTER TABLE bsse_migration_1.computed DROP gone;
 SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.computed');
 
+-- Nor does the copy live on with the table's old files, if its name passes to another at the last moment.
+DROP TABLE bob.holder;
+RESET ROLE;
+CREATE FUNCTION swap_schemas() RETURNS event_trigger LANGUAGE plpgsql AS $$
+BEGIN
+    ALTER SCHEMA bsse_migration_1 RENAME TO aside;
+    CREATE SCHEMA bsse_migration_1 CREATE TABLE new ();
+END $$;
+CREATE EVENT TRIGGER swap_schemas ON ddl_command_start WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION swap_schemas();
+SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
+DROP EVENT TRIGGER swap_schemas;
+SET ROLE regress_bsse_bob;
+
 -- A vault is dropped by what the keyring calls it, whatever the names in the clear say.
 SELECT FROM unnest('{kept, dropped}'::text[]) name, bsse_create_vault(name, '{body}');
 SELECT bsse_vault('kept', '{"op": "put", "docs": [{"id": "a", "body": "ash"}]}');

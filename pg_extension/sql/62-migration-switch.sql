@@ -138,6 +138,10 @@ BEGIN
     UPDATE pg_depend SET refobjid = CASE refobjid WHEN leaf THEN copy ELSE leaf END
     WHERE classid = 'pg_class'::regclass AND objid IN (old.reltoastrelid, new.reltoastrelid) AND deptype = 'i';
     EXECUTE format('DROP TABLE %s', copy);
+    -- No lock keeps a schema's name. A copy that stayed would misread the files that it now has.
+    IF EXISTS (SELECT FROM pg_class WHERE oid = copy) THEN
+        RAISE 'the schema of the copy of % was renamed during the switch', leaf USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
     UPDATE pg_class SET relname = 'pg_toast_' || leaf::oid, reloptions = toast_options WHERE oid = new.reltoastrelid;
     UPDATE pg_class SET relname = format('pg_toast_%s_index', leaf::oid)
     WHERE oid = (SELECT indexrelid FROM pg_index WHERE indrelid = new.reltoastrelid);
