@@ -6,7 +6,7 @@ use pg_query::protobuf::{FuncCall, Token as Symbol};
 
 use super::Analyser;
 use crate::Intent;
-use crate::catalog::{Column, Function, Type};
+use crate::catalog::{Column, Function, Name, Type};
 use crate::flow::Value;
 use crate::refusal::{Refusal, Result, UNDEFINED_FUNCTION};
 use crate::scope::Output;
@@ -113,7 +113,13 @@ impl Analyser<'_> {
             self.replace(self.source.between(first, last)?, String::new());
             return Ok((Value::stored(Some(Type::QUERY)), None));
         }
-        if let Some(function) = signature(name) {
+        if let Some(mut function) = signature(name) {
+            if name == "dumped_search_indexes" {
+                let table = self.catalog.candidates(&Name::from_parts(&["bsse", "search_indexes"]));
+                function
+                    .columns
+                    .extend(table.into_iter().take(1).flat_map(|it| it.columns.clone()));
+            }
             return self.apply(&function, call, given);
         }
         if super::calls::is_management(name) {
@@ -203,13 +209,7 @@ fn signature(name: &str) -> Option<Function> {
         }
         "bsse_keyring_id" | "round_trips" => ("", None, ""),
         // pg_dump calls these.
-        "dumped_tables" => ("", None, ""),
-        "dumped_search_indexes" => (
-            "",
-            None,
-            "number id source relations key_columns words filters language unaccent positions \
-             analyzer labels stale",
-        ),
+        "dumped_tables" | "dumped_search_indexes" => ("", None, ""),
         _ => return None,
     };
     let typed = |name| match name {

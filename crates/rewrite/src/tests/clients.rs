@@ -130,3 +130,12 @@ fn copy() {
         ",
     );
 }
+
+#[test]
+fn pg_dump_reads_the_search_indexes_whatever_their_columns_are() {
+    let mut connection = Connection::new();
+    connection.run("CREATE TABLE bsse.search_indexes (number int, later text)").unwrap();
+    let copy = "COPY (SELECT number, later FROM bsse.search_indexes WHERE false \
+                UNION ALL SELECT * FROM bsse.dumped_search_indexes()) TO stdout";
+    assert_eq!(connection.outcome(copy), "");
+}
