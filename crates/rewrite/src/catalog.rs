@@ -1,10 +1,12 @@
 //! What the client knows about the database: every relation's columns, and all that is protected.
 
+mod family;
 mod layout;
 mod pin;
 mod read;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Not;
 
 use bsse_value::Kind;
 use serde::{Deserialize, Serialize};
@@ -58,7 +60,11 @@ pub(crate) struct Relation {
     /// Without a schema between an unqualified `CREATE` and the next refresh.
     pub name: Name,
     pub columns: Vec<Column>,
+    /// With [`Relation::doubts_parents`], all that it has been said to have.
     pub parents: Vec<Name>,
+    /// The server has changed its word on what this inherits, so no parent's DDL may lift a pin here.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub doubts_parents: bool,
     pub standing: Standing,
 }
 
@@ -77,6 +83,9 @@ pub(crate) struct Column {
     pub protected: Option<Type>,
     /// The kind of a plain column.
     pub plain: Option<Kind>,
+    /// Whether its table has it only from its parents, and so loses it when they do.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub inherited: bool,
 }
 
 /// A protected type.
@@ -165,24 +174,6 @@ impl Catalog {
 
     pub(crate) fn relations_mut(&mut self) -> impl Iterator<Item = &mut Relation> {
         self.relations.values_mut().flatten()
-    }
-
-    /// Changes the columns of a relation and of all that inherit from it.
-    pub(crate) fn alter(&mut self, name: &Name, change: impl Fn(&mut Vec<Column>)) {
-        let mut family: Vec<Name> = self.candidates(name).iter().map(|r| r.name.clone()).collect();
-        let mut next = 0;
-        while let Some(parent) = family.get(next).cloned() {
-            for child in self.relations.values().flatten() {
-                let inherits = child.parents.iter().any(|name| name.could_be(&parent));
-                if inherits && !family.contains(&child.name) {
-                    family.push(child.name.clone());
-                }
-            }
-            next += 1;
-        }
-        for relation in self.relations_mut().filter(|relation| family.contains(&relation.name)) {
-            change(&mut relation.columns);
-        }
     }
 
     /// The protected type of this name. `_name` is what the server calls an array of `name`.
@@ -280,7 +271,13 @@ impl Name {
 
 impl Relation {
     pub fn new(name: Name, columns: Vec<Column>) -> Self {
-        Self { name, columns, parents: Vec::new(), standing: Standing::Agreed }
+        Self {
+            name,
+            columns,
+            parents: Vec::new(),
+            doubts_parents: false,
+            standing: Standing::Agreed,
+        }
     }
 
     pub fn is_protected(&self) -> bool {
@@ -296,7 +293,7 @@ impl Relation {
 
 impl Column {
     pub fn new(name: &str, protected: Option<Type>) -> Self {
-        Self { name: name.to_owned(), protected, plain: None }
+        Self { name: name.to_owned(), protected, plain: None, inherited: false }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod clients;
 mod definitions;
+mod inheritance;
 mod marker;
 mod pinning;
 mod queries;

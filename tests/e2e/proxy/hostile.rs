@@ -56,6 +56,31 @@ fn a_column_that_turns_plain_behind_the_proxy_stays_protected() {
 }
 
 #[test]
+fn a_column_that_a_child_keeps_when_its_parent_drops_it_stays_protected() {
+    let watched = Watched::new();
+    let (sql, direct) = (&mut watched.sealed.logged_in("acme"), &mut watched.direct.connect());
+    // The proxy learns of one pair from the server, and of the other from the DDL.
+    let children = |suffix| {
+        format!(
+            "CREATE TABLE own_{suffix} (tag bsse_text) INHERITS (parent);
+             CREATE TABLE heir_{suffix} () INHERITS (parent)"
+        )
+    };
+    direct.run("CREATE TABLE parent (tag bsse_text, memo bsse_text)");
+    direct.run(&children("direct"));
+    sql.run(&children("sealed"));
+    sql.run("ALTER TABLE parent DROP tag");
+    for suffix in ["direct", "sealed"] {
+        direct.run(&format!("ALTER TABLE own_{suffix} DROP tag, ADD tag text"));
+        let sql = &mut watched.sealed.logged_in("acme");
+        sql.run(&format!("INSERT INTO heir_{suffix} VALUES ('marmoset')"));
+        assert!(sql.try_table(&format!("UPDATE own_{suffix} SET tag = 'marmoset'")).is_err());
+    }
+    assert_eq!(sql.rows("SELECT memo FROM parent"), ["marmoset"; 2]);
+    watched.assert_blind();
+}
+
+#[test]
 fn a_column_that_turns_encrypted_is_sealed_in_statements_prepared_before() {
     let watched = Watched::new();
     let sql = &mut watched.sealed.logged_in("acme");

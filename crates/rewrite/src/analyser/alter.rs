@@ -7,7 +7,6 @@ use pg_query::protobuf::{
 use pg_query::{Node, NodeEnum};
 
 use super::Analyser;
-use super::create::add_column;
 use crate::catalog::{Column, Name, Type};
 use crate::refusal::{Refusal, Result};
 use crate::source::syntax_error;
@@ -39,7 +38,8 @@ impl Analyser<'_> {
         let definition = inner(&command.def);
         if let (AtAddColumn, Some(NodeEnum::ColumnDef(column))) = (command.subtype(), definition) {
             let new = self.typed(&column.colname, &column.type_name);
-            self.change_columns(&name, |columns| add_column(columns, new.clone()))?;
+            self.check_certain(&name)?;
+            self.catalog.to_mut().add_column(&name, &new);
         }
         let table = self.table(relation)?;
         let table = self.enter(table.name, table.output);
@@ -55,14 +55,8 @@ impl Analyser<'_> {
                 self.store(&table, &command.name, &[], &value)
             }
             (AtDropColumn, _) => {
-                let drop = |columns: &mut Vec<Column>| columns.retain(|c| c.name != command.name);
-                if relation.inh {
-                    return self.change_columns(&name, drop);
-                }
-                // With ONLY, the children keep the column.
                 self.check_certain(&name)?;
-                let relations = self.catalog.to_mut().relations_mut();
-                relations.filter(|r| r.name.could_be(&name)).for_each(|r| drop(&mut r.columns));
+                self.catalog.to_mut().drop_column(&name, &command.name, !relation.inh);
                 Ok(())
             }
             (AtAlterColumnType, Some(NodeEnum::ColumnDef(column))) => {
@@ -78,11 +72,18 @@ impl Analyser<'_> {
             }
             (AtAttachPartition | AtDetachPartition, Some(NodeEnum::PartitionCmd(partition))) => {
                 let child = relation_name(partition.name.as_ref().ok_or_else(syntax_error)?);
-                self.set_parent(&child, &name, command.subtype() == AtAttachPartition);
+                match command.subtype() {
+                    AtAttachPartition => self.catalog.to_mut().attach(&child, &name, true),
+                    _ => self.catalog.to_mut().detach(&child, &name),
+                }
                 Ok(())
             }
             (AtAddInherit | AtDropInherit, Some(NodeEnum::RangeVar(parent))) => {
-                self.set_parent(&name, &relation_name(parent), command.subtype() == AtAddInherit);
+                let parent = relation_name(parent);
+                match command.subtype() {
+                    AtAddInherit => self.catalog.to_mut().attach(&name, &parent, false),
+                    _ => self.catalog.to_mut().detach(&name, &parent),
+                }
                 Ok(())
             }
             _ => Ok(()),
@@ -167,15 +168,12 @@ impl Analyser<'_> {
 
     /// A change to something protected must say which relation it means.
     fn check_certain(&mut self, name: &Name) -> Result<()> {
-        let found = self.catalog.candidates(name);
-        self.protected |= found.iter().any(|relation| relation.is_protected());
-        if self.protected && found.len() > 1 { Err(name.ambiguous()) } else { Ok(()) }
-    }
-
-    fn change_columns(&mut self, table: &Name, change: impl Fn(&mut Vec<Column>)) -> Result<()> {
-        self.check_certain(table)?;
-        self.catalog.to_mut().alter(table, change);
-        Ok(())
+        self.protected |= self.catalog.family(name).iter().any(|relation| relation.is_protected());
+        if self.protected && self.catalog.candidates(name).len() > 1 {
+            Err(name.ambiguous())
+        } else {
+            Ok(())
+        }
     }
 
     fn change_column(
@@ -184,9 +182,9 @@ impl Analyser<'_> {
         name: &str,
         change: impl Fn(&mut Column),
     ) -> Result<()> {
-        self.change_columns(table, |all| {
-            all.iter_mut().filter(|c| c.name == name).for_each(&change)
-        })
+        self.check_certain(table)?;
+        self.catalog.to_mut().change_column(table, name, change);
+        Ok(())
     }
 
     fn move_relation(&mut self, old: &Name, change: impl Fn(&mut Name)) -> Result<()> {
@@ -199,13 +197,6 @@ impl Analyser<'_> {
             catalog.add(relation);
         }
         Ok(())
-    }
-
-    fn set_parent(&mut self, child: &Name, parent: &Name, inherits: bool) {
-        for relation in self.catalog.to_mut().relations_mut().filter(|r| r.name.could_be(child)) {
-            relation.parents.retain(|old| !old.could_be(parent));
-            relation.parents.extend(inherits.then(|| parent.clone()));
-        }
     }
 }
 

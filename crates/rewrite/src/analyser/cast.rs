@@ -85,7 +85,7 @@ impl Analyser<'_> {
             "bigserial" => Some(Kind::Int8),
             name => Kind::from_name(name),
         });
-        Column { name: name.to_owned(), protected, plain }
+        Column { plain, ..Column::new(name, protected) }
     }
 }
 

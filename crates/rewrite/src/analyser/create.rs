@@ -27,17 +27,16 @@ impl Analyser<'_> {
         }
         for parent in each!(RangeVar in create.inh_relations) {
             relation.parents.push(relation_name(parent));
-            known &= self.copy_columns(parent, &mut relation.columns)?;
+            known &= self.copy_columns(parent, &mut relation, true)?;
         }
         for element in &create.table_elts {
             match &element.node {
                 Some(NodeEnum::ColumnDef(column)) if column.type_name.is_some() => {
-                    let column = self.typed(&column.colname, &column.type_name);
-                    add_column(&mut relation.columns, column);
+                    relation.merge(self.typed(&column.colname, &column.type_name));
                 }
                 Some(NodeEnum::TableLikeClause(like)) => {
                     let model = like.relation.as_ref().ok_or_else(syntax_error)?;
-                    known &= self.copy_columns(model, &mut relation.columns)?;
+                    known &= self.copy_columns(model, &mut relation, false)?;
                 }
                 _ => {}
             }
@@ -182,19 +181,19 @@ impl Analyser<'_> {
     }
 
     /// Adds the columns of a parent or a model, and says whether they are known.
-    fn copy_columns(&mut self, model: &RangeVar, columns: &mut Vec<Column>) -> Result<bool> {
+    fn copy_columns(
+        &mut self,
+        model: &RangeVar,
+        to: &mut Relation,
+        inherited: bool,
+    ) -> Result<bool> {
         let known = !self.table(model)?.output.partial;
         if let Some(model) = self.catalog.candidates(&relation_name(model)).first() {
-            model.columns.iter().for_each(|column| add_column(columns, column.clone()));
+            model
+                .columns
+                .iter()
+                .for_each(|column| to.merge(Column { inherited, ..column.clone() }));
         }
         Ok(known)
-    }
-}
-
-/// Adds a column, or merges it with the one of its name, which stays protected if either is.
-pub(super) fn add_column(columns: &mut Vec<Column>, new: Column) {
-    match columns.iter_mut().find(|old| old.name == new.name) {
-        Some(old) => old.protected = old.protected.or(new.protected),
-        None => columns.push(new),
     }
 }

@@ -74,6 +74,7 @@ impl Catalog {
             name: field.name.clone(),
             protected: field.is_encrypted.then_some(Type::of(field.kind)),
             plain: (!field.is_encrypted).then_some(field.kind),
+            inherited: false,
         };
         let name = Name::from_parts(&[&layout.schema, &layout.name]);
         let mut catalog = self.clone();

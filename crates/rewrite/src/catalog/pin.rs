@@ -81,6 +81,7 @@ fn reconcile(pinned: &[Relation], reported: &mut Vec<Relation>) {
                 .or_else(|| reported.iter().position(is_new))
         };
         match place {
+            None if old.is_disputed_for_good() => absent.push(old.clone()),
             None => absent.push(Relation { standing: Standing::Absent, ..old.clone() }),
             Some(place) => hold(&mut reported[place], old),
         }
@@ -89,7 +90,8 @@ fn reconcile(pinned: &[Relation], reported: &mut Vec<Relation>) {
 }
 
 fn hold(reported: &mut Relation, pinned: &Relation) {
-    if extends(&reported.columns, &pinned.columns) {
+    hold_parents(reported, pinned);
+    if extends(&reported.columns, &pinned.columns) && !pinned.is_disputed_for_good() {
         return;
     }
     let mut columns = pinned.columns.clone();
@@ -101,6 +103,20 @@ fn hold(reported: &mut Relation, pinned: &Relation) {
     }
     reported.columns = columns;
     reported.standing = Standing::Disputed;
+}
+
+/// A made-up parent would take a column's pin with it when the client drops or renames its namesake.
+fn hold_parents(reported: &mut Relation, pinned: &Relation) {
+    let is_new = |parent| !pinned.has_parent(parent);
+    let is_changed =
+        |old: &Column| reported.column(&old.name).is_some_and(|new| new.inherited != old.inherited);
+    let lost = pinned.parents.iter().filter(|parent| !reported.has_parent(parent));
+    let lost: Vec<_> = lost.cloned().collect();
+    let differs = !lost.is_empty()
+        || reported.parents.iter().any(is_new)
+        || pinned.columns.iter().any(is_changed);
+    reported.doubts_parents = pinned.doubts_parents || differs;
+    reported.parents.extend(lost);
 }
 
 /// Whether `new` is `old`, but for changes to the table whose rows it returns.

@@ -39,7 +39,7 @@ WITH RECURSIVE passing (schema) AS (
     FROM pg_catalog.pg_type t JOIN pg_catalog.pg_namespace n ON n.oid = typnamespace
     WHERE typname = 'bsse_text' AND typtype = 'b'
     UNION ALL SELECT 'relation', oid, 0, schema, name, '', 0 FROM relation
-    UNION ALL SELECT 'column', oid, attnum, '', '', attname::text, atttypid
+    UNION ALL SELECT CASE WHEN attislocal THEN 'column' ELSE 'inherited' END, oid, attnum, '', '', attname::text, atttypid
     FROM relation JOIN pg_catalog.pg_attribute ON attrelid = oid WHERE attnum > 0 AND NOT attisdropped
     UNION ALL SELECT 'parent', inhrelid, inhseqno, schema, name, '', 0
     FROM pg_catalog.pg_inherits JOIN relation ON oid = inhparent WHERE inhrelid IN (SELECT oid FROM relation)

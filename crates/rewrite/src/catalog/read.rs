@@ -27,7 +27,8 @@ impl Catalog {
             let [what, schema, name, member, described] = row.as_slice() else { return None };
             let protected = protected_type(described);
             let plain = Kind::from_name(described);
-            let column = || Column { name: member.clone(), protected, plain };
+            let inherited = what == "inherited";
+            let column = || Column { name: member.clone(), protected, plain, inherited };
             let qualified = || Name::from_parts(&[schema, name]);
             if described == FILTER_TYPE && !member.is_empty() {
                 catalog.filter_names.insert(member.clone());
@@ -35,7 +36,7 @@ impl Catalog {
             match what.as_str() {
                 "home" => catalog.home = Some(schema.clone()),
                 "relation" => relations.push(Relation::new(qualified(), Vec::new())),
-                "column" => relations.last_mut()?.columns.push(column()),
+                "column" | "inherited" => relations.last_mut()?.columns.push(column()),
                 "parent" => relations.last_mut()?.parents.push(qualified()),
                 "type" => drop(catalog.types.insert(name.clone(), protected?)),
                 "filter" => {}

@@ -3,15 +3,20 @@
 use super::Connection;
 use crate::Catalog;
 
-/// The catalog of a server that reports these tables, each as `schema.table column:type ...`.
-fn server(tables: &[&str]) -> Catalog {
+/// The catalog of a server that reports these tables, each as `schema.table column:type ...`. A
+/// type `parent` names a parent in `public`, and `^` comes before a column that is only inherited.
+pub(super) fn server(tables: &[&str]) -> Catalog {
     let mut rows = Vec::new();
     for table in tables {
         let mut words = table.split(' ');
         let (schema, name) = words.next().unwrap().split_once('.').unwrap();
         rows.push(["relation", schema, name, "", ""]);
         let columns = words.map(|column| column.split_once(':').unwrap());
-        rows.extend(columns.map(|(name, of)| ["column", "", "", name, of]));
+        rows.extend(columns.map(|(name, of)| match name.strip_prefix('^') {
+            _ if of == "parent" => ["parent", "public", name, "", ""],
+            Some(name) => ["inherited", "", "", name, of],
+            None => ["column", "", "", name, of],
+        }));
     }
     let rows: Vec<_> = rows.iter().map(|row| row.map(str::to_owned).to_vec()).collect();
     Catalog::from_rows(&rows).unwrap()
