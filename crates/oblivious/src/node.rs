@@ -94,7 +94,8 @@ impl<'a> Nodes<'a> {
         let plain = plain
             .flatten()
             .ok_or_else(|| damaged("a bucket is missing, changed or out of date"))?;
-        postcard::from_bytes(&plain).map_err(|_| damaged("a bucket is malformed"))
+        let node = postcard::from_bytes(&plain).ok().filter(|node| self.fits(node));
+        node.ok_or_else(|| damaged("a bucket is malformed"))
     }
 
     /// Seals a node for the next [`Nodes::flush`], and returns the link to it.
@@ -114,6 +115,14 @@ impl<'a> Nodes<'a> {
         let mut rows = std::mem::take(&mut self.unwritten);
         rows.sort_unstable_by_key(|(position, _)| *position);
         self.store.set_rows(rows)
+    }
+
+    /// Whoever holds the keyring's keys can seal a node that no tree of this shape would have.
+    fn fits(&self, node: &Node) -> bool {
+        let (leaves, size) =
+            (self.geometry.leaves..self.geometry.end(), self.geometry.document_size);
+        node.blocks.len() <= BUCKET_BLOCKS
+            && node.blocks.iter().all(|it| leaves.contains(&it.leaf) && it.json.len() <= size)
     }
 
     /// The positions of a node's rows.

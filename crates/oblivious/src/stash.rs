@@ -20,7 +20,7 @@ pub(crate) const BOUND: usize = 128;
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Log {
     /// The records ever written.
-    records: u64,
+    pub records: u64,
     newest: Option<Digest>,
     /// For each of a record's blocks, a bit for each place in the ring: whether it is in the stash.
     live: [u128; RECORD_BLOCKS],

@@ -92,7 +92,7 @@ pub(crate) fn scan(
         let buckets: Vec<_> = wanted.iter().map(|(bucket, _)| *bucket).collect();
         for ((bucket, link), sealed) in wanted.into_iter().zip(nodes.fetch(&buckets)?) {
             let Node { links, blocks } = nodes.open(Some(link), &sealed)?;
-            let children = (2 * bucket..).zip(links);
+            let children = (2 * bucket..nodes.geometry.end()).zip(links);
             unread.extend(children.filter_map(|(child, link)| Some((child, link?))));
             blocks.into_iter().try_for_each(&mut each)?;
         }

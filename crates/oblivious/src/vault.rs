@@ -199,7 +199,9 @@ fn encode(roots: &Roots) -> Secret {
 fn decode(state: &[u8]) -> Result<Roots> {
     match state.split_first() {
         Some((&FORMAT, body)) => {
-            postcard::from_bytes(body).map_err(|_| damaged("its head is malformed"))
+            let can_count_on = |roots: &Roots| roots.serial.max(roots.log.records) < 1 << 63;
+            let roots = postcard::from_bytes(body).ok().filter(can_count_on);
+            roots.ok_or_else(|| damaged("its head is malformed"))
         }
         _ => Err(Failure::new(Code::FEATURE_NOT_SUPPORTED, "a newer bsse wrote the vault")
             .hint("Upgrade bsse-worker.")),

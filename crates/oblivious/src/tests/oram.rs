@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use bsse_crypto::Key;
+use bsse_crypto::{Key, sha256};
+use bsse_search::Sealer;
 use bsse_wire::Code;
 use fastrand::Rng;
 
 use super::{OneKey, Server};
 use crate::Result;
 use crate::geometry::{BUCKET_BLOCKS, Geometry, path};
-use crate::node::{Block, Nodes};
+use crate::node::{Block, Node, Nodes};
 use crate::resident::Roots;
 use crate::stash::{BOUND, Stash};
 use crate::tree::{self, Access};
@@ -177,4 +178,20 @@ fn a_batch_that_takes_many_calls_loses_nothing() {
         assert!(size == 2 || oram.server.seen.len() > 2);
         oram.assert_all_is_stored();
     }
+}
+
+#[test]
+fn a_node_that_does_not_fit_the_tree_is_damage() {
+    let mut oram = Oram::new(Geometry::new(8, 2), 5);
+    let nodes = Nodes::new(oram.geometry, &oram.key, &mut oram.server);
+    let fault = |count, leaf, json: &str| {
+        let blocks = vec![Block { serial: 0, leaf, json: json.into() }; count];
+        let plain = postcard::to_allocvec(&Node { links: [None; 2], blocks }).unwrap();
+        let sealed = oram.key.seal(b"node", &plain);
+        nodes.open(Some(sha256(&[&sealed])), &sealed).err().map(|failure| failure.code)
+    };
+    assert_eq!([fault(BUCKET_BLOCKS, 4, "{}"), fault(1, 7, "")], [None; 2]);
+    let faults =
+        [fault(BUCKET_BLOCKS + 1, 4, ""), fault(1, 3, ""), fault(1, 8, ""), fault(1, 4, "{ }")];
+    assert_eq!(faults, [Some(Code::DATA_CORRUPTED); 4]);
 }
