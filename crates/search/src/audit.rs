@@ -101,7 +101,7 @@ impl Index<'_> {
         })?;
 
         let mut survey = Survey::default();
-        for (place, part) in manifest.parts_with(&announced)?.iter().enumerate() {
+        for (place, part) in manifest.parts_with(self, &announced)?.iter().enumerate() {
             survey.segments += 1;
             survey.blocks += part.segment.descriptor.blocks;
             match self.read_part(link, part, place >= manifest.parts.len(), tally) {

@@ -30,6 +30,9 @@ pub struct Tuning {
     pub decoded_bytes: usize,
     /// The words that the prefixes of one query may stand for in one segment.
     pub prefix_words: usize,
+    /// The rows of all of an index's segments. Whoever holds its keys can claim any number of them,
+    /// and a request takes memory for each before it has read one.
+    pub rows: usize,
 }
 
 /// What an index holds. It is fixed when the index is made.
@@ -96,6 +99,7 @@ impl Tuning {
             window_blocks: 1024,
             decoded_bytes: (memory / 16).min(1 << 30),
             prefix_words: 250_000,
+            rows: memory.max(1 << 24),
         }
     }
 }

@@ -63,6 +63,7 @@ impl Manifest {
         }
         let sealed = link.manifest(id)?;
         let stored: Stored = Kind::Manifest.open(index.sealer, id, &sealed)?;
+        Descriptor::admit(stored.parts.iter().map(|part| &part.segment), &index.engine.tuning)?;
         let manifest = Self {
             id,
             parts: stored.parts.into_iter().map(StoredPart::open).collect::<Result<_>>()?,
@@ -83,7 +84,9 @@ impl Manifest {
     }
 
     /// This manifest's parts, followed by segments that pending batches announce.
-    pub fn parts_with(&self, announced: &[Arc<Segment>]) -> Result<Vec<Part>> {
+    pub fn parts_with(&self, index: &Index, announced: &[Arc<Segment>]) -> Result<Vec<Part>> {
+        let segments = self.parts.iter().map(|part| &part.segment).chain(announced);
+        Descriptor::admit(segments.map(|segment| &segment.descriptor), &index.engine.tuning)?;
         let mut parts = self.parts.clone();
         parts.extend(announced.iter().cloned().map(Part::new));
         if distinct(parts.iter().map(|part| &part.segment.id)) {
@@ -150,6 +153,9 @@ impl StoredPart {
         for gap in self.dead {
             row = row.checked_add(gap).filter(|&row| row < segment.rows()).ok_or(MALFORMED)?;
             dead.insert(row);
+        }
+        if self.live_words > segment.descriptor.words {
+            return Err(MALFORMED);
         }
         let live_rows = segment.rows() - dead.count();
         Ok(Part { segment, dead: Arc::new(dead), live_rows, live_words: self.live_words })

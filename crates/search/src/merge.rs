@@ -90,7 +90,7 @@ impl Index<'_> {
         let mode = if is_partial { MergeMode::Background } else { mode };
         let is_awaited = |ancestor| is_partial || is_awaited(ancestor);
         let stragglers = manifest.stragglers.after(state.manifest, &consumed, is_awaited);
-        let mut parts = manifest.parts_with(&announced)?;
+        let mut parts = manifest.parts_with(self, &announced)?;
         let deletes = Deletes::new(take(&mut buffer.deletes));
         // These deletes are of no one batch, so the cache must never take them for one's.
         let deletes = [(bsse_crypto::random(), &deletes)].into_iter();

@@ -128,7 +128,7 @@ impl Index<'_> {
             manifest.stragglers.admit(state.manifest, batch, origin)?;
         }
         let announced = pending.announced();
-        let mut parts = manifest.parts_with(&announced)?;
+        let mut parts = manifest.parts_with(self, &announced)?;
         let announced_rows: usize = announced.iter().map(|segment| segment.rows() as usize).sum();
         memory.grow(announced_rows * row_bytes + pending.unforeseen_bytes());
         let fetcher = Fetcher::new(self.engine, &link, &parts);

@@ -20,9 +20,9 @@ pub(crate) use sorted::{Fences, SortedReader};
 pub(crate) use writer::SegmentWriter;
 
 use crate::deletes::Deletes;
-use crate::error::{MALFORMED, Result};
+use crate::error::{Error, MALFORMED, Result};
 use crate::record::{NUMBER_BOUND, StoredKey, decode};
-use crate::{Id, Layout};
+use crate::{Id, Layout, Tuning};
 
 /// All that a manifest or a batch says of a segment.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,6 +81,27 @@ pub(crate) struct Lengths(Vec<u32>);
 pub(crate) type Directory = Vec<([u8; 16], u32)>;
 
 impl Descriptor {
+    /// Refuses the segments of an index if they claim more than the engine can hold or add up.
+    pub fn admit<'a>(all: impl Iterator<Item = &'a Self>, tuning: &Tuning) -> Result<()> {
+        const MAX_BLOCKS: u64 = 1 << 36;
+        let (mut rows, mut blocks) = (0, 0u64);
+        for descriptor in all {
+            rows += descriptor.rows as usize;
+            blocks = blocks.saturating_add(descriptor.blocks);
+            let most_words = u64::from(descriptor.rows) << 32;
+            if blocks > MAX_BLOCKS || descriptor.words > most_words {
+                return Err(MALFORMED);
+            }
+        }
+        if rows <= tuning.rows {
+            return Ok(());
+        }
+        let limit = tuning.rows;
+        Err(Error::Limit(format!(
+            "the index exceeds the limit of {limit} rows at the worker's --memory"
+        )))
+    }
+
     /// No descriptor of this layout encodes to more bytes.
     pub fn bound(layout: &Layout) -> usize {
         32 + NUMBER_BOUND * (4 + Stream::all(layout).count())

@@ -45,10 +45,10 @@ impl<'a, 's> Sweep<'a, 's> {
         run_blocks: usize,
     ) -> Result<Self> {
         let mut ciphers = HashMap::from_iter([(segment.id, segment.cipher())]);
-        let addresses: Vec<Address> = segment.directory().extent().collect();
-        let mut blocks = Vec::new();
-        for run in addresses.chunks(run_blocks) {
-            open_run(link, &mut ciphers, run, |address, block| {
+        let (mut unread, mut blocks) = (segment.directory().extent(), Vec::new());
+        while unread.count > 0 {
+            let run: Vec<Address> = unread.by_ref().take(run_blocks).collect();
+            open_run(link, &mut ciphers, &run, |address, block| {
                 blocks.push((address.counter, block))
             })?;
         }
@@ -63,7 +63,7 @@ impl<'a, 's> Sweep<'a, 's> {
         for stream in Stream::all(layout) {
             let mut extent = segment.span(stream).extent();
             if stream == Stream::Filler {
-                extent.by_ref().take(addresses.len()).for_each(drop);
+                extent.by_ref().take(blocks.len()).for_each(drop);
             }
             match Lane::of(Name::Stream(stream)) {
                 Lane::Unused => lanes[0].1.push_back(extent),

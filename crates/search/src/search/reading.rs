@@ -70,7 +70,8 @@ impl<'a> Reading<'_, 'a, '_> {
     /// The rows that hold the term, or else `word` if the term is a prefix.
     pub fn holders(self, word: Option<&Entry>) -> Result<Arc<Holders>> {
         let collect = |capacity: u64| {
-            let mut holders = Holders::with_capacity(capacity as usize);
+            let mut holders =
+                Holders::with_capacity(capacity.min(self.segment.rows().into()) as usize);
             self.rows(word, |row, count| holders.push(row, count)).map(|()| holders)
         };
         match &self.lists.stems[..] {

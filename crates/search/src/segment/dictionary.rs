@@ -11,6 +11,9 @@ use crate::index::Hash;
 /// The longest end of a list that its page holds. A longer one is padded to a block.
 pub(super) const MAX_TAIL: usize = PAYLOAD / 2;
 
+/// No list or its positions take more bytes, which keeps sums of their sizes from overflowing.
+const MAX_LIST: u64 = 1 << 40;
+
 /// What the dictionary says of one term.
 #[derive(Clone, Copy)]
 pub(crate) struct Entry {
@@ -129,7 +132,7 @@ impl Page {
         let tail_start = self.at + size_of::<Hash>();
         let tail_size = Some((size % PAYLOAD as u64) as usize).filter(|&tail| tail <= MAX_TAIL);
         self.at = tail_start + tail_size.unwrap_or(0);
-        if self.at > PAYLOAD {
+        if self.at > PAYLOAD || size.max(positions_size) > MAX_LIST {
             return Err(MALFORMED);
         }
         let positions_start = self.positions_start;
