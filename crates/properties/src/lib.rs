@@ -3,9 +3,12 @@
 //! A [`Property`] takes bytes, and panics if the parser does or gets them wrong. This crate's tests
 //! try seeded mutations of each property's examples; `make fuzz` gives them to libFuzzer.
 
+mod account;
+mod client;
 mod import;
 mod proxy;
 mod query;
+mod sealed;
 #[cfg(test)]
 mod seeded;
 mod sql;
@@ -28,19 +31,29 @@ pub struct Property {
 }
 
 /// All of them.
-pub static TARGETS: [Target; 6] = [
+pub static TARGETS: [Target; 9] = [
     Target { name: "query", properties: &[query::QUERY, query::VAULT_REQUEST] },
     Target {
         name: "value",
         properties: &[value::TEXT, value::BINARY, value::STORED, value::DEVICE, import::FILE],
     },
-    Target { name: "stored", properties: &[stored::INDEX, stored::VAULT] },
+    Target { name: "stored", properties: &[stored::INDEX, stored::AUDIT, stored::VAULT] },
+    Target { name: "oblivious", properties: &[stored::OBLIVIOUS] },
     Target { name: "worker", properties: &[worker::MESSAGE, worker::OPERATION, worker::RECORD] },
+    Target { name: "sealed", properties: &[sealed::CALL, sealed::VAULT_CALL, sealed::PLAINTEXT] },
+    Target { name: "client", properties: &[client::WELCOME, client::TOKEN, client::CONNECTION] },
     Target {
         name: "proxy",
-        properties: &[proxy::FRAMING, proxy::MESSAGE, proxy::STARTUP, proxy::ARRAY, proxy::COPY],
+        properties: &[
+            proxy::FRAMING,
+            proxy::MESSAGE,
+            proxy::RESULT,
+            proxy::STARTUP,
+            proxy::ARRAY,
+            proxy::COPY,
+        ],
     },
-    Target { name: "sql", properties: &[sql::REWRITING] },
+    Target { name: "sql", properties: &[sql::REWRITING, sql::CATALOG] },
 ];
 
 impl Target {
@@ -61,6 +74,22 @@ impl Target {
 
 fn pick<T>(items: &[T], choice: u8) -> &T {
     &items[usize::from(choice) % items.len()]
+}
+
+fn encode(message: &impl serde::Serialize) -> Vec<u8> {
+    postcard::to_allocvec(message).unwrap()
+}
+
+/// The examples of a property whose input is a list of changes.
+fn unchanged() -> Vec<Vec<u8>> {
+    vec![Vec::new()]
+}
+
+/// Makes the changes, of three bytes each: where, and the bits to flip.
+fn flip(bytes: &mut [u8], changes: &[u8]) {
+    for &[high, low, bits] in changes.as_chunks().0 {
+        bytes[usize::from(u16::from_be_bytes([high, low])) % bytes.len()] ^= bits;
+    }
 }
 
 /// Each line of `text` as an example, after the bytes that choose how it is read.

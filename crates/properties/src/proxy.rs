@@ -5,11 +5,13 @@ use std::os::unix::net::UnixStream;
 
 use bsse_crypto::Key;
 use bsse_proxy::array;
+use bsse_proxy::codec::Codec;
 use bsse_proxy::copy::{Replace, Transcoder};
 use bsse_proxy::link::{Link, Socket};
 use bsse_proxy::message::{Bind, Format, Message};
 use bsse_proxy::scram::Verifier;
 use bsse_proxy::startup::Request;
+use bsse_proxy::types::Types;
 use bsse_rewrite::{Copy, Intent, Slot};
 use bsse_value::Kind;
 
@@ -27,6 +29,22 @@ pub const MESSAGE: Property = Property {
     examples: || {
         let bind = b"p\0s\0\0\x01\0\x01\0\x02\0\0\0\x02ab\xff\xff\xff\xff\0\x01\0\0";
         vec![bind.into(), b"SERROR\0C42601\0Mbad\0P7\0Hretry\0\0".into()]
+    },
+};
+
+/// A client is shown no encrypted type and as many columns as were sent; logged out, it is given no
+/// encrypted value in binary. An input is a description's length, the description, and a row.
+pub const RESULT: Property = Property {
+    check: result,
+    examples: || {
+        let columns = [(ENCRYPTED, 0), (ENCRYPTED + 1, 0), (23, 1), (ENCRYPTED, 1)];
+        let description =
+            columns.iter().fold(Message::new(b'T').count(4), |out, &(oid, format)| {
+                out.string("a").bytes(&[0; 6]).u32(oid).bytes(&[0xff; 6]).count(format)
+            });
+        let values: [Option<&[u8]>; 4] = [Some(b"a"), Some(b"{a,NULL}"), Some(&[0; 4]), None];
+        let row = values.into_iter().fold(Message::new(b'D').count(4), Message::value);
+        vec![[&[description.body.len() as u8], &description.body[..], &row.body].concat()]
     },
 };
 
@@ -67,6 +85,9 @@ pub const COPY: Property = Property {
 
 const LIMIT: usize = 100;
 
+/// The OID of `bsse_int4`. Its array has the next.
+const ENCRYPTED: u32 = 0x8000;
+
 fn framing(input: &[u8]) -> bool {
     let [size, stream @ ..] = input else { return false };
     let (mut expected, mut rest, mut is_sound) = (Vec::new(), stream, true);
@@ -102,6 +123,31 @@ fn message(input: &[u8]) -> bool {
     let again = Bind::read(&written).unwrap();
     assert_eq!((again.portal, again.statement), (bind.portal, bind.statement));
     assert_eq!((again.parameters, again.result_formats), (bind.parameters, bind.result_formats));
+    true
+}
+
+fn result(input: &[u8]) -> bool {
+    let [length, rest @ ..] = input else { return false };
+    let Some((description, row)) = rest.split_at_checked(usize::from(*length)) else {
+        return false;
+    };
+    let names = ["bsse_int4", &ENCRYPTED.to_string(), &(ENCRYPTED + 1).to_string(), "public"];
+    let types = Types::from_rows(&vec![names.map(String::from).into()]);
+    let codec = Codec { types: types.into(), ..Codec::default() };
+    let [description, row] = [description, row].map(|body| Message::new(0).bytes(body));
+    let Ok((shown, shape)) = codec.describe(&description) else { return false };
+    let (again, none) = codec.describe(&shown).unwrap();
+    assert_eq!(again.body, shown.body);
+    assert_eq!(codec.open_row(&none, row.clone()).unwrap().body, row.body);
+
+    let Ok(opened) = codec.open_row(&shape, row.clone()) else { return false };
+    assert_eq!(opened.body.get(..2), row.body.get(..2));
+    let (mut columns, mut values) = (description.reader(), opened.reader());
+    for _ in 0..columns.count().unwrap().min(values.count().unwrap_or(0)) {
+        let (_, fields) = (columns.string(), columns.take(18).unwrap());
+        let is_sealed_binary = fields[6..10] == ENCRYPTED.to_be_bytes() && fields[17] == 1;
+        assert!(values.value().ok().flatten().is_none() || !is_sealed_binary);
+    }
     true
 }
 

@@ -1,5 +1,6 @@
-//! Each property, on its examples and on seeded mutations of them.
+//! Each property, on its examples and on seeded mutations of them. `BSSE_ROUNDS` multiplies those.
 
+use std::env;
 use std::panic::catch_unwind;
 
 use fastrand::Rng;
@@ -29,21 +30,32 @@ tests! {
     stored_values: value::STORED, 2000;
     device_filters_and_keys: value::DEVICE, 2000;
     imported_files: import::FILE, 200;
-    index_records_and_blocks: stored::INDEX, 150;
+    index_records_and_blocks: stored::INDEX, 200;
+    index_audits: stored::AUDIT, 100;
     vault_heads_and_blocks: stored::VAULT, 100;
+    oblivious_heads_and_nodes: stored::OBLIVIOUS, 300;
     worker_messages: worker::MESSAGE, 2000;
     worker_operations: worker::OPERATION, 500;
     keyring_records: worker::RECORD, 500;
+    sealed_calls: sealed::CALL, 300;
+    sealed_calls_to_vaults: sealed::VAULT_CALL, 300;
+    plaintexts_of_values: sealed::PLAINTEXT, 500;
+    welcomes: client::WELCOME, 100;
+    tokens_and_checkpoints: client::TOKEN, 2000;
+    connection_strings: client::CONNECTION, 1000;
     proxy_framing: proxy::FRAMING, 1000;
     proxy_messages: proxy::MESSAGE, 2000;
+    proxy_results: proxy::RESULT, 2000;
     proxy_startup: proxy::STARTUP, 2000;
     proxy_arrays: proxy::ARRAY, 3000;
     proxy_copy: proxy::COPY, 3000;
     sql_rewriting: sql::REWRITING, 500;
+    reported_catalogs: sql::CATALOG, 200;
 }
 
 fn hold(property: &Property, cases: u64) {
     let examples = (property.examples)();
+    let cases = cases * env::var("BSSE_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     let takes = |input: &[u8]| {
         catch_unwind(|| (property.check)(input))
             .unwrap_or_else(|_| panic!("on b\"{}\"", input.escape_ascii()))
@@ -57,6 +69,9 @@ fn hold(property: &Property, cases: u64) {
 
 fn mutated(examples: &[Vec<u8>], seed: u64) -> Vec<u8> {
     let mut rng = Rng::with_seed(seed);
+    if examples == unchanged() {
+        return (0..rng.usize(..16)).map(|_| rng.u8(..)).collect();
+    }
     let [mut input, other] = [(); 2].map(|()| examples[rng.usize(..examples.len())].clone());
     for _ in 0..rng.usize(1..4) {
         let at = rng.usize(..=input.len());

@@ -1,4 +1,4 @@
-//! The proxy's rewriting of SQL.
+//! The proxy's rewriting of SQL, and the catalog that it goes by.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -6,12 +6,32 @@ use std::thread;
 
 use bsse_rewrite::{Catalog, Context, Plan, Refusal, analyse};
 
-use crate::{Property, lines};
+use crate::{Property, lines, pick};
 
 /// What is sent in place of a statement parses, and holds no value that was chosen for sealing.
 pub const REWRITING: Property = Property {
     check: rewriting,
     examples: || [lines(&[0], STATEMENTS), lines(&[1], STATEMENTS)].concat(),
+};
+
+/// Whatever the server reports, before and after DDL on other tables, a pinned column is sealed. An
+/// input has a line for each row of the report, and commas between its fields.
+pub const CATALOG: Property = Property {
+    check: catalog,
+    examples: || {
+        let reports = [
+            "home,public,,, relation,public,t,, column,,,id,int4 column,,,a,bsse_text \
+             relation,public,u,, column,,,a,text type,,d,,bsse_text[] names,,lower,,",
+            "relation,public,u,, column,,,a,bsse_text relation,public,t,, parent,public,u,, \
+             column,,,id,int4 inherited,,,a,bsse_text column,,,n,bsse_int4 column,,,l,bsse_text[]",
+            "relation,s,t,, column,,,a,text function,,f,,record parameter,,,x,bsse_text result,,,a,text",
+        ];
+        let with_choices = |report: &str| {
+            let report = report.replace(' ', "\n");
+            [0, 1].map(|choice| [&[choice], report.as_bytes()].concat())
+        };
+        reports.into_iter().flat_map(with_choices).collect()
+    },
 };
 
 const SECRET: &str = "zq7";
@@ -35,18 +55,43 @@ const STATEMENTS: &str = r"SELECT a FROM t WHERE a = 'zq7' AND n BETWEEN -(1) AN
     SELECT bsse_login('k', 'm', 'zq7')
     SET LOCAL search_path = public";
 
+static PINNED: LazyLock<Catalog> = LazyLock::new(|| after(SCHEMA, &Catalog::default()).unwrap());
+
 fn plan(sql: &str, catalog: &Catalog, choice: u8) -> Result<Plan, Refusal> {
     let (standard_strings, parameters) = (choice & 2 == 0, (choice & 1 == 1).then_some(0));
     analyse(sql, &Context { catalog, prepared: &HashMap::new(), standard_strings, parameters })
 }
 
+/// The catalog after `ddl`, unless that is refused.
+fn after(ddl: &str, catalog: &Catalog) -> Option<Catalog> {
+    plan(ddl, catalog, 0).ok()?.statements.pop()?.catalog
+}
+
+fn catalog(input: &[u8]) -> bool {
+    let [choice, report @ ..] = input else { return false };
+    let report = String::from_utf8_lossy(report);
+    let rows = report.lines().map(|line| line.split(',').map(String::from).collect());
+    let Ok(server) = Catalog::from_rows(&rows.collect::<Vec<_>>()) else { return false };
+    let ddl = pick(&["ALTER TABLE u DROP a", "ALTER TABLE u RENAME a TO z"], *choice);
+    let mut pinned = PINNED.refresh(&server);
+    pinned = after(ddl, &pinned).unwrap_or(pinned);
+    let plain = [["relation", "public", "t", "", ""], ["column", "", "", "a", "text"]];
+    let plain = Catalog::from_rows(&plain.map(|row| row.map(String::from).into())).unwrap();
+    for server in [server, plain] {
+        pinned = pinned.refresh(&server);
+        for sql in ["INSERT INTO t VALUES (1, 'zq7')", "SELECT FROM public.t WHERE a = 'zq7'"] {
+            let Ok(plan) = plan(sql, &pinned, 0) else { continue };
+            let sent = plan.render(|_| Ok::<_, Refusal>(String::new())).unwrap();
+            assert!(!plan.is_verbatim() && !sent.contains(SECRET), "{sql}");
+        }
+    }
+    true
+}
+
 fn rewriting(input: &[u8]) -> bool {
-    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-        plan(SCHEMA, &Catalog::default(), 0).unwrap().statements.pop().unwrap().catalog.unwrap()
-    });
     let [choice, sql @ ..] = input else { return false };
     let Ok(sql) = str::from_utf8(sql) else { return false };
-    let Ok(plan) = plan(sql, &CATALOG, *choice) else { return false };
+    let Ok(plan) = plan(sql, &PINNED, *choice) else { return false };
     let mut sealed = 0;
     let sent = plan.render(|literal| {
         sealed += usize::from(literal.text.contains(SECRET));

@@ -12,17 +12,17 @@
 //! The server is not trusted. What is sealed depends on the statement and the pinned catalog alone,
 //! and a client's bytes are sent on only once they are known to hold nothing protected.
 
-mod codec;
 mod connection;
 mod door;
 mod logins;
 mod pins;
 mod pipeline;
-mod types;
 
 // The parsers are public for `bsse-properties` alone.
 #[doc(hidden)]
 pub mod array;
+#[doc(hidden)]
+pub mod codec;
 #[doc(hidden)]
 pub mod copy;
 #[doc(hidden)]
@@ -33,6 +33,8 @@ pub mod message;
 pub mod scram;
 #[doc(hidden)]
 pub mod startup;
+#[doc(hidden)]
+pub mod types;
 
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener, TcpStream};

@@ -8,74 +8,38 @@ use bsse_search::query::{self, Schema, Sort};
 use bsse_search::*;
 use bsse_value::Kind;
 
-use super::{Blocks, Plaintext, Unsealed, text, values};
+use super::sample::Sample;
+use super::server::Server;
 
 const MEMORY: usize = 8 << 20;
 
-#[derive(Clone, Default)]
-struct Server {
-    /// The manifest, and then the batches.
-    records: Vec<Record>,
-    blocks: Blocks,
-}
+static SAMPLE: LazyLock<Sample> =
+    LazyLock::new(|| Sample::read(include_bytes!("../../samples/index")));
 
 pub fn check(changes: &[u8]) -> bool {
-    static SOUND: LazyLock<(Server, Plaintext)> = LazyLock::new(|| {
-        let server = with_index(build).unwrap();
-        let records = server.records.iter().map(|record| record.sealed.clone());
-        let plaintext = Plaintext::of(records.collect(), &server.blocks);
-        (server, plaintext)
-    });
-    let mut server = SOUND.0.clone();
-    let records = SOUND.1.change(changes, &mut server.blocks);
-    server.records.iter_mut().zip(records).for_each(|(record, plain)| record.sealed = plain);
-    with_index(|index| read(index, &mut server))
+    with_index(SAMPLE.forge(changes), read)
 }
 
-fn with_index<T>(work: impl FnOnce(Index) -> T) -> T {
-    let tuning = Tuning { batch_bytes: 600, ..Tuning::for_memory(MEMORY) };
+pub fn audit(changes: &[u8]) -> bool {
+    with_index(SAMPLE.forge(changes), compare)
+}
+
+fn with_index<T>(mut server: Server, work: impl FnOnce(Index, &mut Server, &State) -> T) -> T {
+    let tuning = Tuning { batch_bytes: 600, rows: 1 << 16, ..Tuning::for_memory(MEMORY) };
     let analyzer = Analyzer::new(Analyzer::VERSION, "simple", false).unwrap();
-    work(Index {
+    let index = Index {
         engine: &Engine::with_tuning(MEMORY, tuning),
         layout: &Layout { analyzer, words: 2, filters: 1, positions: true },
         secret: &Key::from_bytes(&[7; 32]),
         sealer: &Unsealed,
-    })
-}
-
-fn build(index: Index) -> Result<Server, Error> {
-    let add = |n: u8| {
-        let (words, filters) = (vec![Some(text(n.into())), Some(text(3))], vec![Some(vec![n % 3])]);
-        Change::Add(Row { key: vec![n], version: [n; 16], words, filters })
     };
-    let delete = |n: u8| Change::Delete { key: vec![n], version: [n; 16] };
-    let write = |server: &mut Server, changes: Vec<Change>| {
-        let mut writer = index.writer();
-        for change in changes {
-            let size = change.size();
-            writer.push(server, change, size)?;
-        }
-        let is_first = server.records.is_empty();
-        let record =
-            if is_first { writer.finish_as_manifest(server) } else { writer.finish(server) };
-        record.map(|record| server.records.push(record))
-    };
-    let mut server = Server::default();
-    write(&mut server, (0..40).map(add).collect())?;
-    write(&mut server, vec![delete(1), delete(99)])?;
-    let state = State { manifest: Some(server.records[0].id), pending: &[server.records[1].id] };
-    let merged = index.merge(&mut server, &state, MergeMode::Background)?.unwrap();
-    server.records = vec![merged.manifest];
-    server.blocks.retain(|_, (segment, _)| !merged.dropped.contains(segment));
-    write(&mut server, (40..50).map(add).chain([delete(2)]).collect())?;
-    write(&mut server, vec![add(50), delete(3)])?;
-    Ok(server)
+    let mut ids = server.records.iter().map(|record| record.0);
+    let state = State { manifest: ids.next(), pending: &ids.collect::<Vec<_>>() };
+    work(index, &mut server, &state)
 }
 
 /// Returns whether all went well.
-fn read(index: Index, server: &mut Server) -> bool {
-    let ids: Vec<Id> = server.records.iter().map(|record| record.id).collect();
-    let state = State { manifest: Some(ids[0]), pending: &ids[1..] };
+fn read(index: Index, server: &mut Server, state: &State) -> bool {
     let (words, filters) = (&["a".into(), "b".into()], &[("f".into(), Kind::Text)]);
     let schema = Schema { analyzer: &index.layout.analyzer, words, filters, positions: true };
     let sorted = Order::Sort(Sort { filter: 0, descending: true }, Some(Scoring::TfIdf));
@@ -86,26 +50,85 @@ fn read(index: Index, server: &mut Server) -> bool {
     ];
     let searched = searches.map(|(text, order, limit)| {
         let query = query::parse(text, &schema).unwrap();
-        index.search(server, &state, &query, order, limit).is_ok_and(|hits| hits.len() >= 5)
+        let listed = index.keys(server, state, &query, |_| ());
+        let hits = index.search(server, state, &query, order, limit);
+        listed.and(hits).is_ok_and(|hits| hits.len() >= 5)
     });
-    index.merge(server, &state, MergeMode::Full).is_ok() && searched == [true; 3]
+    index.merge(server, state, MergeMode::Full).is_ok() && searched == [true; 3]
 }
 
-impl Store for Server {
-    fn manifest(&mut self, id: Id) -> Result<Option<Vec<u8>>, StoreError> {
-        Ok(self.records.iter().find(|record| record.id == id).map(|record| record.sealed.clone()))
+/// Returns whether the index is found to agree with its table.
+fn compare(index: Index, server: &mut Server, state: &State) -> bool {
+    let mut pass = |tally: &mut Tally| {
+        [0].into_iter().chain(4..50).chain([51]).for_each(|n| tally.table(&[n], [n; 16]));
+        index.survey(server, state, tally).is_ok_and(|survey| survey.damaged.is_empty())
+    };
+    let mut tally = Tally::default();
+    if !pass(&mut tally) {
+        return false;
+    }
+    let balances = tally.balances();
+    assert!(pass(&mut tally));
+    assert_eq!(tally.differences().next().is_none(), balances);
+    balances
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::text;
+    use super::*;
+
+    fn build(index: Index, server: &mut Server) -> Result<(), Error> {
+        let add = |n: u8| {
+            let (words, filters) =
+                (vec![Some(text(n.into())), Some(text(3))], vec![Some(vec![n % 3])]);
+            Change::Add(Row { key: vec![n], version: [n; 16], words, filters })
+        };
+        let delete = |n: u8| Change::Delete { key: vec![n], version: [n; 16] };
+        let write = |server: &mut Server, changes: Vec<Change>| {
+            let mut writer = index.writer();
+            for change in changes {
+                let size = change.size();
+                writer.push(server, change, size)?;
+            }
+            let is_first = server.records.is_empty();
+            let record =
+                if is_first { writer.finish_as_manifest(server) } else { writer.finish(server) };
+            record.map(|record| server.records.push((record.id, record.sealed)))
+        };
+        write(server, (0..40).map(add).collect())?;
+        write(server, vec![delete(1), delete(50)])?;
+        let state = State { manifest: Some(server.records[0].0), pending: &[server.records[1].0] };
+        let merged = index.merge(server, &state, MergeMode::Background)?.unwrap();
+        server.records = vec![(merged.manifest.id, merged.manifest.sealed)];
+        server.blocks.retain(|_, (segment, _)| !merged.dropped.contains(segment));
+        write(server, (40..50).map(add).chain([delete(2)]).collect())?;
+        write(server, vec![add(50), add(51), delete(3)])
     }
 
-    fn batches(&mut self, ids: &[Id]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        ids.iter().map(|&id| self.manifest(id)).collect()
+    #[test]
+    fn an_index_that_is_written_today_would_serve_as_the_sample() {
+        let sample = with_index(Server::default(), |index, server, _| {
+            build(index, server).unwrap();
+            Sample::of(std::mem::take(server))
+        });
+        assert!(with_index(sample.forge(&[]), read) && with_index(sample.forge(&[]), compare));
+        sample.offer_as("index");
     }
 
-    fn blocks(&mut self, labels: &[Label]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
-        Ok(values(&self.blocks, labels))
-    }
-
-    fn write(&mut self, segment: Id, blocks: Vec<(Label, Vec<u8>)>) -> Result<(), StoreError> {
-        self.blocks.extend(blocks.into_iter().map(|(label, block)| (label, (segment, block))));
-        Ok(())
+    #[test]
+    fn a_manifest_that_claims_too_many_rows_is_refused() {
+        let mut server = SAMPLE.forge(&[]);
+        let manifest = &mut server.records[0].1;
+        // The count follows the segment's key.
+        let is_key = |bytes: &[u8]| {
+            let id: Id = Key::from_slice(bytes).unwrap().fingerprint();
+            server.blocks.values().any(|block| block.0 == id)
+        };
+        let at = manifest.windows(32).position(is_key).unwrap() + 32;
+        assert_eq!(manifest.splice(at..=at, crate::encode(&u32::MAX)).next(), Some(40));
+        let merged =
+            with_index(server, |index, server, state| index.merge(server, state, MergeMode::Full));
+        assert!(matches!(merged, Err(Error::Limit(message)) if message.contains("65536 rows")));
     }
 }

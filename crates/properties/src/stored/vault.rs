@@ -3,79 +3,62 @@
 use std::sync::LazyLock;
 
 use bsse_crypto::Key;
-use bsse_search::{Engine, Id, Label, history::Entry};
-use bsse_vault::{Definition, Head, Request, Standard, Store, Values};
-use bsse_wire::{Failure, vault::VaultShape};
-use serde_json::json;
+use bsse_search::{Engine, Unsealed};
+use bsse_vault::{Head, Request, Standard};
+use serde_json::{Value, json};
 
-use super::{Blocks, Plaintext, Unsealed, text, values};
-
-#[derive(Clone, Default)]
-struct Server {
-    head: Vec<u8>,
-    blocks: Blocks,
-}
+use super::sample::Sample;
+use super::server::Server;
 
 pub fn check(changes: &[u8]) -> bool {
-    static SOUND: LazyLock<(Server, Plaintext)> = LazyLock::new(|| {
+    static SAMPLE: LazyLock<Sample> =
+        LazyLock::new(|| Sample::read(include_bytes!("../../samples/vault")));
+    read(SAMPLE.forge(changes))
+}
+
+fn read(mut server: Server) -> bool {
+    let requests = [
+        json!({"op": "get", "id": 1}),
+        json!({"op": "find", "query": "amber n:>1"}),
+        // More than it has blocks, so that chance has no part in which are read.
+        json!({"op": "check", "samples": 128}),
+        json!({"op": "delete", "id": 3}),
+        json!({"op": "compact"}),
+    ];
+    ask(&mut server, &requests)
+}
+
+/// Returns whether all were answered.
+fn ask(server: &mut Server, requests: &[Value]) -> bool {
+    let vault = Standard { engine: &Engine::new(8 << 20), secret: &Key::from_bytes(&[7; 32]) };
+    let mut answer = |json: String| {
+        let (request, mut head) = (Request::parse(&json)?, Head::load(server, &Unsealed, true)?);
+        vault.answer(server, &mut head, &request, json.len())?;
+        if request.writes() { head.advance(server, &Unsealed) } else { Ok(()) }
+    };
+    requests.iter().filter(|request| answer(request.to_string()).is_err()).count() == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use bsse_vault::Definition;
+    use bsse_wire::vault::VaultShape;
+
+    use super::super::text;
+    use super::*;
+
+    #[test]
+    fn a_vault_that_is_written_today_would_serve_as_the_sample() {
         let mut server = Server::default();
         let definition = Definition::new(&VaultShape::new(&["body"], &["n"])).unwrap();
         Head::new(definition).advance(&mut server, &Unsealed).unwrap();
-        let document = |n| json!({"id": n, "body": text(n), "n": n});
-        let put = |numbers: &[usize]| json!({"op": "put", "docs": numbers.iter().copied().map(document).collect::<Vec<_>>()});
-        assert!(server.ask(&[put(&[1, 2, 3, 4]), json!({"op": "compact"}), put(&[2, 5])]));
-        let plaintext = Plaintext::of(vec![server.head.clone()], &server.blocks);
-        (server, plaintext)
-    });
-    let mut server = SOUND.0.clone();
-    server.head = SOUND.1.change(changes, &mut server.blocks).remove(0);
-    server.ask(&[
-        json!({"op": "get", "id": 1}),
-        json!({"op": "find", "query": "amber n:>1"}),
-        json!({"op": "check", "samples": 4}),
-        json!({"op": "delete", "id": 3}),
-        json!({"op": "compact"}),
-    ])
-}
-
-impl Server {
-    /// Returns whether all were answered.
-    fn ask(&mut self, requests: &[serde_json::Value]) -> bool {
-        let vault = Standard { engine: &Engine::new(8 << 20), secret: &Key::from_bytes(&[7; 32]) };
-        let mut answer = |json: String| {
-            let (request, mut head) = (Request::parse(&json)?, Head::load(self, &Unsealed, true)?);
-            vault.answer(self, &mut head, &request, json.len())?;
-            if request.writes() { head.advance(self, &Unsealed) } else { Ok(()) }
+        let put = |numbers: &[usize]| {
+            let documents = numbers.iter().map(|&n| json!({"id": n, "body": text(n), "n": n}));
+            json!({"op": "put", "docs": documents.collect::<Vec<_>>()})
         };
-        requests.iter().filter(|request| answer(request.to_string()).is_err()).count() == 0
-    }
-}
-
-impl Store for Server {
-    fn head(&mut self, _: bool) -> Result<Option<Vec<u8>>, Failure> {
-        Ok(Some(self.head.clone()))
-    }
-
-    fn history(&mut self, numbers: &[u64]) -> Result<Values, Failure> {
-        Ok(vec![None; numbers.len()])
-    }
-
-    fn blocks(&mut self, labels: &[Label]) -> Result<Values, Failure> {
-        Ok(values(&self.blocks, labels))
-    }
-
-    fn write(&mut self, group: Id, blocks: Vec<(Label, Vec<u8>)>) -> Result<(), Failure> {
-        self.blocks.extend(blocks.into_iter().map(|(label, block)| (label, (group, block))));
-        Ok(())
-    }
-
-    fn discard(&mut self, groups: &[Id]) -> Result<(), Failure> {
-        self.blocks.retain(|_, (group, _)| !groups.contains(group));
-        Ok(())
-    }
-
-    fn advance(&mut self, head: Vec<u8>, _: Entry) -> Result<(), Failure> {
-        self.head = head;
-        Ok(())
+        assert!(ask(&mut server, &[put(&[1, 2, 3, 4]), json!({"op": "compact"}), put(&[2, 5])]));
+        let sample = Sample::of(server);
+        assert!(read(sample.forge(&[])));
+        sample.offer_as("vault");
     }
 }
