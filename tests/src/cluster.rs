@@ -174,8 +174,8 @@ impl Cluster {
     /// A command for one of PostgreSQL's programs, else one on the `PATH` such as `bsse`, aimed at
     /// this cluster and no other.
     pub fn command(&self, program: &str) -> Command {
-        let path = Some(self.bindir.join(program)).filter(|path| path.exists());
-        let mut command = staged(path.unwrap_or_else(|| program.into()));
+        let mut command = Command::new(program);
+        use_stage(&mut command, Some(&self.bindir));
         command.env("BSSE_TRUST", self.dir.join("trust.toml")).env_remove("BSSE_PASSWORD");
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"PG") && name != "PG_CONFIG" {
@@ -312,14 +312,20 @@ fn stage() -> Option<PathBuf> {
 
 fn staged(program: impl Into<OsString>) -> Command {
     let mut command = Command::new(program.into());
-    if let Some(bin) = stage().map(|stage| stage.join("bin")) {
-        let mut path = bin.clone().into_os_string();
-        path.push(":");
-        path.push(env::var_os("PATH").unwrap_or_default());
-        command.env("PATH", path);
+    use_stage(&mut command, None);
+    command
+}
+
+/// Has `command`, and what it starts, find the staged programs first, and then those in `bindir`.
+fn use_stage(command: &mut Command, bindir: Option<&Path>) {
+    let ours = stage().map(|stage| stage.join("bin"));
+    if let Some(bin) = &ours {
         command.env("PG_CONFIG", bin.join("pg_config"));
     }
-    command
+    let inherited = env::var_os("PATH").unwrap_or_default();
+    let first = ours.into_iter().chain(bindir.map(Path::to_owned));
+    let path = env::join_paths(first.chain(env::split_paths(&inherited)));
+    command.env("PATH", path.expect("no folder's name has a colon"));
 }
 
 fn bindir() -> PathBuf {

@@ -55,10 +55,10 @@ pub fn session_role() -> String {
     name.unwrap_or_default()
 }
 
-/// Whether the transaction began with `BEGIN`.
+/// Whether the transaction began with `BEGIN`, or is of a query string with several statements.
 pub fn is_in_block() -> bool {
-    // SAFETY: it reads process state.
-    unsafe { pg_sys::IsTransactionBlock() }
+    // SAFETY: they leave process state as they found it.
+    unsafe { pg_sys::IsTransactionBlock() && !super::version::block_is_only_a_pipeline() }
 }
 
 /// Whether a savepoint or an exception handler is in force.

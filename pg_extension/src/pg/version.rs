@@ -73,6 +73,27 @@ pub unsafe extern "C-unwind" fn run_executor(query: Query, direction: Way, count
     unsafe { watch(query, |next| next.unwrap_or(standard_ExecutorRun)(query, direction, count)) }
 }
 
+/// Before 18, a pipeline is no transaction block.
+#[cfg(not(feature = "pg18"))]
+pub unsafe fn block_is_only_a_pipeline() -> bool {
+    false
+}
+
+/// 18 opens an implicit block at a pipeline's second statement. Nothing reports whether a block is
+/// implicit, but only such a one can be ended like this, which just changes its state's name.
+#[cfg(feature = "pg18")]
+pub unsafe fn block_is_only_a_pipeline() -> bool {
+    unsafe {
+        if pg_sys::MyXactFlags as u32 & pg_sys::XACT_FLAGS_PIPELINING == 0 {
+            return false;
+        }
+        pg_sys::EndImplicitTransactionBlock();
+        let was_implicit = !pg_sys::IsTransactionBlock();
+        pg_sys::BeginImplicitTransactionBlock();
+        was_implicit
+    }
+}
+
 /// Goes through a bitmap for as long as `each` returns true. A lossy page has no rows.
 #[cfg(not(feature = "pg18"))]
 pub unsafe fn each_page(bitmap: *mut pg_sys::TIDBitmap, mut each: impl FnMut(u32, &[u16]) -> bool) {

@@ -102,14 +102,14 @@ fn no_value_reaches_a_file_or_an_error_message() {
 
     sql.run(
         "SET work_mem = '64kB'; CREATE TABLE t (id int, tag bsse_text);
-         INSERT INTO t SELECT n, 'marmoset ' || n FROM generate_series(1, 1200) n RETURNING tag",
+         INSERT INTO t SELECT n, 'marmoset ' || n FROM generate_series(1, 3000) n RETURNING tag",
     );
     for (plan, _) in &JOIN_PLANS[..2] {
         use_plan(&mut sql, plan);
         sql.run("BEGIN; DECLARE c CURSOR FOR SELECT a.tag FROM t a JOIN t b USING (tag); FETCH c");
         assert!(sql.number("SELECT count(*) FROM pg_ls_tmpdir() WHERE size > 0") > 0, "it spills");
         assert_eq!(scan::find(&cluster.data_dir().join("base/pgsql_tmp"), &["marmoset"]), [""; 0]);
-        assert_eq!(sql.rows("FETCH ALL c; COMMIT").len(), 1199);
+        assert_eq!(sql.rows("FETCH ALL c; COMMIT").len(), 2999);
     }
     sql.run("ANALYZE t; CHECKPOINT");
     let file = sql.value("SELECT pg_relation_filepath('t')");
