@@ -72,7 +72,8 @@ fn a_column_that_a_child_keeps_when_its_parent_drops_it_stays_protected() {
     sql.run("ALTER TABLE parent DROP tag");
     for suffix in ["direct", "sealed"] {
         direct.run(&format!("ALTER TABLE own_{suffix} DROP tag, ADD tag text"));
-        let sql = &mut watched.sealed.logged_in("acme");
+        let sql = &mut watched.sealed.connect();
+        sql.login("acme");
         sql.run(&format!("INSERT INTO heir_{suffix} VALUES ('marmoset')"));
         assert!(sql.try_table(&format!("UPDATE own_{suffix} SET tag = 'marmoset'")).is_err());
     }
