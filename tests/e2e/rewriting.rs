@@ -111,9 +111,12 @@ fn psqls_own_queries_pass_as_they_are() {
     let output = database.psql(&format!("\\set ECHO_HIDDEN on\n{script}"));
     assert!(output.status.success(), "{output:?}");
     let output = String::from_utf8(output.stdout).unwrap();
-    let queries: Vec<&str> = output.split("********* QUERY **********").skip(1).collect();
+    let queries: Vec<&str> = output.split("* QUERY *").skip(1).collect();
     assert!(queries.len() > 50);
-    for query in queries.iter().map(|text| text.split("\n*********").next().unwrap()) {
+    for text in queries {
+        // Each stands between two lines of stars.
+        let lines = text.lines().skip(1).take_while(|line| !line.contains("********"));
+        let query = &lines.collect::<Vec<_>>().join("\n");
         let plan = plan(query, &catalog).unwrap_or_else(|refusal| panic!("{refusal:?}: {query}"));
         assert!(plan.is_verbatim() && plan.statements[0].action == Action::Send, "{query}");
     }

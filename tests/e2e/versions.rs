@@ -33,6 +33,16 @@ fn a_new_expression_for_a_filter_makes_the_index_stale() {
 }
 
 #[test]
+fn the_proxy_gives_an_abbreviation_the_meaning_that_the_session_zone_does() {
+    let Some((database, _)) = from_version(18) else { return };
+    let mut sealed = database.sealed().connect();
+    sealed.login("acme");
+    sealed.run("SET timezone = 'Asia/Shanghai'");
+    let read = "SELECT '2001-05-14 09:00 CST'::bsse_timestamptz";
+    assert_eq!(sealed.value(read), "2001-05-14 09:00:00+08");
+}
+
+#[test]
 fn maintenance_needs_no_keys_and_grants_none() {
     let Some((database, mut sql)) = from_version(17) else { return };
     sql.run(

@@ -171,6 +171,12 @@ impl Cluster {
         value.expect("the sandbox exports the variable").to_owned()
     }
 
+    /// The name of the setting that gives a parallel plan to every query that can have one.
+    pub fn parallel_setting(&self) -> &'static str {
+        let is_15 = self.read("server/data/PG_VERSION").trim_end() == "15";
+        if is_15 { "force_parallel_mode" } else { "debug_parallel_query" }
+    }
+
     /// A command for one of PostgreSQL's programs, else one on the `PATH` such as `bsse`, aimed at
     /// this cluster and no other.
     pub fn command(&self, program: &str) -> Command {

@@ -1,18 +1,21 @@
 //! The session settings that change how values are read and printed.
 
 use crate::Error;
-use crate::text::trim;
+use crate::text::{split_digits, trim};
 use crate::zone::Zone;
 
 /// A session's `TimeZone`, `DateStyle` and `bytea_output`; by default `UTC`, `ISO, MDY` and `hex`.
 ///
-/// Floats always print in their shortest exact form, as with a positive `extra_float_digits`.
+/// Literals are read as PostgreSQL 15 does, unless `server_version` names a later one. Floats always
+/// print in their shortest exact form, as with a positive `extra_float_digits`.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub(crate) zone: Zone,
     pub(crate) style: DateStyle,
     pub(crate) order: DateOrder,
     pub(crate) escape_bytea: bool,
+    /// From PostgreSQL 18, an abbreviation that the session's zone has used means what it did there.
+    pub(crate) prefers_own_abbreviations: bool,
 }
 
 impl Settings {
@@ -31,6 +34,10 @@ impl Settings {
                 "escape" => self.escape_bytea = true,
                 _ => return Err(Error::Setting("bytea_output")),
             },
+            "server_version" => {
+                self.prefers_own_abbreviations =
+                    split_digits(value).0.parse().is_ok_and(|major: u32| major >= 18);
+            }
             _ => {}
         }
         Ok(())

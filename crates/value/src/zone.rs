@@ -37,6 +37,9 @@ pub(crate) enum Zone {
     Fixed(i64, String),
     #[cfg(feature = "zones")]
     Named(database::Rules),
+    /// What a zone meant by an abbreviation, which can have changed over the years.
+    #[cfg(feature = "zones")]
+    Abbreviation(database::Rules, String),
     /// Every use of it is an error.
     Unknown,
 }
@@ -65,6 +68,20 @@ impl Zone {
     pub(crate) fn abbreviated(name: &str) -> Option<Self> {
         let entry = ABBREVIATIONS.iter().find(|(names, _)| names.contains(&name));
         entry.map(|(_, minutes)| Self::fixed(minutes * MINUTE))
+    }
+
+    /// What this zone means by an abbreviation, if it has ever used it.
+    pub(crate) fn own_meaning(&self, name: &str) -> Option<Self> {
+        match self {
+            Self::Fixed(_, own) => own.eq_ignore_ascii_case(name).then(|| self.clone()),
+            // The commonest by far, and no place's.
+            _ if name == "z" => None,
+            #[cfg(feature = "zones")]
+            Self::Named(rules) => {
+                rules.has_used(name).then(|| Self::Abbreviation(rules.clone(), name.into()))
+            }
+            _ => Some(Self::Unknown),
+        }
     }
 
     /// A zone of the IANA database.
@@ -100,7 +117,7 @@ impl Zone {
             Self::Fixed(offset, abbreviation) => Ok((*offset, abbreviation.clone())),
             #[cfg(feature = "zones")]
             Self::Named(rules) => rules.at_instant(_utc).ok_or(Error::UnknownZone),
-            Self::Unknown => Err(Error::UnknownZone),
+            _ => Err(Error::UnknownZone),
         }
     }
 
@@ -110,6 +127,10 @@ impl Zone {
             Self::Fixed(offset, _) => *offset,
             #[cfg(feature = "zones")]
             Self::Named(rules) => rules.at_local(local).ok_or(Error::UnknownZone)?,
+            #[cfg(feature = "zones")]
+            Self::Abbreviation(rules, name) => {
+                rules.meaning(name, local).ok_or(Error::UnknownZone)?
+            }
             Self::Unknown => return Err(Error::UnknownZone),
         };
         Ok(local - i128::from(offset))

@@ -56,7 +56,7 @@ fn connections_follow(database: &Database, through: &Database) {
     // Parallel workers get constants of an epoch that is newer than the transaction's snapshot.
     sql.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM mail");
     admin.run(ROTATE);
-    sql.run("SET LOCAL force_parallel_mode = on");
+    sql.run(&format!("SET LOCAL {} = on", database.cluster().parallel_setting()));
     assert_eq!(sql.rows("SELECT id FROM mail WHERE body = 'note word6' AND id < 10"), ["6"]);
     sql.run("COMMIT");
 }

@@ -92,7 +92,8 @@ fn each_step_may_take_another_connection() {
 
 #[test]
 fn values_are_stored_copied_and_compared_with_probes() {
-    let mut db = with_staff(&database());
+    let database = database();
+    let mut db = with_staff(&database);
     db.run("CREATE TABLE old (name bsse_text, note bsse_text DEFAULT <<text old.note none>>)");
     db.log_in_again();
     db.run("INSERT INTO old (name) SELECT name FROM staff WHERE pay >= <<int4 ord 20>>");
@@ -113,7 +114,7 @@ fn values_are_stored_copied_and_compared_with_probes() {
         (&long_list, "1"),
     ];
     for parallel in ["off", "on"] {
-        db.run(&format!("SET force_parallel_mode = {parallel}"));
+        db.run(&format!("SET {} = {parallel}", database.cluster().parallel_setting()));
         for (condition, ids) in cases {
             let found = db.rows(&format!("SELECT id FROM staff WHERE {condition} ORDER BY id"));
             assert_eq!(found.join(" "), ids, "{condition}");

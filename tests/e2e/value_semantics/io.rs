@@ -40,11 +40,6 @@ fn only_15_reads(kind: Kind, literal: &str) -> bool {
     kind == Kind::Numeric && exponent.is_some_and(|text| text.starts_with(char::is_whitespace))
 }
 
-/// From 18 on, PostgreSQL takes `GMT` for the abbreviation of a zone such as `GMT-02:00`.
-fn is_ambiguous(zone: &str, literal: &str) -> bool {
-    zone.starts_with("GMT") && literal.ends_with("GMT")
-}
-
 #[test]
 fn names_and_oids_are_the_catalogs() {
     let mut oracle = Oracle::new();
@@ -137,8 +132,7 @@ fn time_zones_and_date_styles_are_followed() {
             oracle.set("DateStyle", style);
             for kind in MOMENTS {
                 let what = format!("{kind} in {zone}, {style}");
-                let mut literals = literals::valid(kind, 100, &mut rng);
-                literals.retain(|literal| !is_ambiguous(zone, literal));
+                let literals = literals::valid(kind, 100, &mut rng);
                 assert_same(&what, read(&mut oracle, kind, &literals));
 
                 // What was printed need not read back, but it must not be misread.
@@ -162,6 +156,22 @@ fn zone_abbreviations_mean_the_same() {
         oracle.sql.rows("SELECT '2001-05-14 09:00 ' || abbrev FROM pg_timezone_abbrevs");
     literals.retain(|literal| Kind::Timestamptz.parse(literal, &oracle.settings).is_ok());
     assert_same("abbreviations", read(&mut oracle, Kind::Timestamptz, &literals));
+
+    // These have meanings of their own, some of them several, which PostgreSQL 18 prefers.
+    let years = ["1800", "1898", "1930", "1957", "2001", "9000"];
+    let literals = years.map(|year| literals.iter().map(|literal| literal.replace("2001", year)));
+    let literals: Vec<_> = literals.into_iter().flatten().collect();
+    for zone in [
+        "Asia/Shanghai",
+        "Asia/Seoul",
+        "Asia/Manila",
+        "America/Havana",
+        "Pacific/Honolulu",
+        "UTC+3",
+    ] {
+        oracle.set("TimeZone", zone);
+        assert_same(zone, read(&mut oracle, Kind::Timestamptz, &literals));
+    }
 }
 
 #[test]
@@ -207,7 +217,6 @@ fn assignment_casts_give_the_same_values() {
     for (from, zone, targets) in sources.chain(zoned.into_iter().flatten()) {
         oracle.set("TimeZone", zone);
         let mut literals = literals::valid(from, 60, &mut rng);
-        literals.retain(|literal| !is_ambiguous(zone, literal));
         // West of Greenwich PostgreSQL casts its first instant to a date that it cannot read.
         literals.retain(|literal| zone == "UTC" || literal != "4714-11-24 BC");
         for &to in targets {

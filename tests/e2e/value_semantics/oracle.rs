@@ -19,7 +19,9 @@ impl Oracle {
     pub fn new() -> Self {
         let mut sql = plain_database().connect();
         sql.run("CREATE EXTENSION citext; CREATE DOMAIN other AS text");
-        let mut oracle = Self { sql, settings: Settings::default() };
+        let mut settings = Settings::default();
+        settings.set("server_version", &sql.value("SHOW server_version")).unwrap();
+        let mut oracle = Self { sql, settings };
         oracle.set("TimeZone", "UTC");
         oracle.set("DateStyle", "ISO, MDY");
         oracle

@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
             clock = self.at_clock().then(|| self.clock()).transpose()?;
         }
         let era = self.era();
-        let zone = self.zone(session.is_some())?;
+        let zone = self.zone(session)?;
         let before_christ = era.or_else(|| self.era()).unwrap_or(false);
         self.end()?;
         Ok(Moment { days: self.days(&date, before_christ)?, clock, zone })
@@ -213,7 +213,7 @@ impl<'a> Parser<'a> {
         self.eat(":").then(|| self.number(1..=2).ok_or(self.syntax())).transpose()
     }
 
-    fn zone(&mut self, look_up_names: bool) -> Result<Option<Zone>, Error> {
+    fn zone(&mut self, session: Option<&Settings>) -> Result<Option<Zone>, Error> {
         self.skip_space();
         if self.eat("+") {
             return Ok(Some(Zone::fixed(self.offset()?)));
@@ -224,9 +224,11 @@ impl<'a> Parser<'a> {
         }
         let name = self.token();
         if name.contains('/') && name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            look_up_names.then(|| Zone::named(name)).flatten().map(Some).ok_or(Error::UnknownZone)
+            session.and_then(|_| Zone::named(name)).map(Some).ok_or(Error::UnknownZone)
         } else {
-            Zone::abbreviated(name).map(Some).ok_or(self.syntax())
+            let usual = Zone::abbreviated(name).ok_or(self.syntax())?;
+            let session = session.filter(|session| session.prefers_own_abbreviations);
+            Ok(session.and_then(|session| session.zone.own_meaning(name)).or(Some(usual)))
         }
     }
 

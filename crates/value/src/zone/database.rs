@@ -1,7 +1,9 @@
 //! The IANA time zone database, stretched over PostgreSQL's range of years.
 
-use jiff::Timestamp;
+use std::iter;
+
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::calendar::{Civil, DAY, DAYS_PER_CYCLE, SECOND};
 
@@ -33,6 +35,29 @@ impl Rules {
             | AmbiguousOffset::Gap { before: offset, .. }
             | AmbiguousOffset::Fold { after: offset, .. } => Some(micros(offset)),
         }
+    }
+
+    pub(crate) fn has_used(&self, abbreviation: &str) -> bool {
+        self.first_meaning(abbreviation).is_some()
+    }
+
+    /// The offset that an abbreviation last stood for when the clocks showed `local`, else its first.
+    pub(crate) fn meaning(&self, abbreviation: &str, local: i128) -> Option<i64> {
+        let instant = equivalent(local - i128::from(self.at_local(local)?))?;
+        let mut earlier = self.0.preceding(instant.checked_add(SignedDuration::from_secs(1)).ok()?);
+        let last = earlier.find(|change| change.abbreviation().eq_ignore_ascii_case(abbreviation));
+        last.map(|change| micros(change.offset())).or_else(|| self.first_meaning(abbreviation))
+    }
+
+    fn first_meaning(&self, abbreviation: &str) -> Option<i64> {
+        // Rules that repeat for ever bring no new abbreviation after this.
+        const YEAR_2100: Timestamp = Timestamp::constant(4_102_444_800, 0);
+
+        let changes = self.0.following(Timestamp::MIN).map(|change| change.timestamp());
+        let periods = iter::once(Timestamp::MIN).chain(changes.take_while(|&at| at < YEAR_2100));
+        let mut periods = periods.map(|start| self.0.to_offset_info(start));
+        let first = periods.find(|period| period.abbreviation().eq_ignore_ascii_case(abbreviation));
+        first.map(|period| micros(period.offset()))
     }
 }
 
