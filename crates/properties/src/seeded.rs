@@ -33,7 +33,7 @@ tests! {
     index_records_and_blocks: stored::INDEX, 200;
     index_audits: stored::AUDIT, 100;
     vault_heads_and_blocks: stored::VAULT, 100;
-    oblivious_heads_and_nodes: stored::OBLIVIOUS, 300;
+    oblivious_heads_and_nodes: stored::OBLIVIOUS, 1000;
     worker_messages: worker::MESSAGE, 2000;
     worker_operations: worker::OPERATION, 500;
     keyring_records: worker::RECORD, 500;
@@ -70,7 +70,10 @@ fn hold(property: &Property, cases: u64) {
 fn mutated(examples: &[Vec<u8>], seed: u64) -> Vec<u8> {
     let mut rng = Rng::with_seed(seed);
     if examples == unchanged() {
-        return (0..rng.usize(..16)).map(|_| rng.u8(..)).collect();
+        // Every fourth byte is a new value, and small ones are where the bounds lie.
+        let length = rng.usize(..16);
+        let byte = |at| if at % 4 == 3 && rng.bool() { rng.u8(..4) } else { rng.u8(..) };
+        return (0..length).map(byte).collect();
     }
     let [mut input, other] = [(); 2].map(|()| examples[rng.usize(..examples.len())].clone());
     for _ in 0..rng.usize(1..4) {

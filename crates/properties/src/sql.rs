@@ -73,12 +73,12 @@ fn catalog(input: &[u8]) -> bool {
     let rows = report.lines().map(|line| line.split(',').map(String::from).collect());
     let Ok(server) = Catalog::from_rows(&rows.collect::<Vec<_>>()) else { return false };
     let ddl = pick(&["ALTER TABLE u DROP a", "ALTER TABLE u RENAME a TO z"], *choice);
-    let mut pinned = PINNED.refresh(&server);
-    pinned = after(ddl, &pinned).unwrap_or(pinned);
+    let pinned = PINNED.refresh(&server);
+    let pinned = after(ddl, &pinned).unwrap_or(pinned);
     let plain = [["relation", "public", "t", "", ""], ["column", "", "", "a", "text"]];
     let plain = Catalog::from_rows(&plain.map(|row| row.map(String::from).into())).unwrap();
     for server in [server, plain] {
-        pinned = pinned.refresh(&server);
+        let pinned = pinned.refresh(&server);
         for sql in ["INSERT INTO t VALUES (1, 'zq7')", "SELECT FROM public.t WHERE a = 'zq7'"] {
             let Ok(plan) = plan(sql, &pinned, 0) else { continue };
             let sent = plan.render(|_| Ok::<_, Refusal>(String::new())).unwrap();

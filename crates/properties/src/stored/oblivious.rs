@@ -16,12 +16,13 @@ use crate::encode;
 /// The head, five buckets and two records.
 const PARTS: usize = 8;
 
-/// Each with a part of its reply. The put is of a document for each leaf, and so reads every path.
+/// Each with a part of its reply. The put has a document for each leaf, so it reads every path
+/// before chance has moved anything.
 const REQUESTS: [(&str, &str); 6] = [
-    (r#"{"op":"get","id":3}"#, r#""n":3"#),
-    (r#"{"op":"find","query":"amber n:>1","top":4}"#, r#""total":5"#),
-    (r#"{"op":"delete","id":1}"#, "true"),
     (r#"{"op":"put","docs":[{"id":2},{"id":4},{"id":5},{"id":8}]}"#, r#""stored":4"#),
+    (r#"{"op":"get","id":3}"#, r#""n":3"#),
+    (r#"{"op":"find","query":"amber n:>1","top":4}"#, r#""total":2"#),
+    (r#"{"op":"delete","id":1}"#, "true"),
     (r#"{"op":"get","id":6}"#, r#""n":6"#),
     (r#"{"op":"compact"}"#, "true"),
 ];
