@@ -1,6 +1,5 @@
-//! Checks on stored state: its descent, a sample of its blocks, or all of it.
+//! Checks on stored state: its descent, or all of it.
 
-mod sample;
 mod tally;
 
 use std::sync::Arc;

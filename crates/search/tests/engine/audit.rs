@@ -66,25 +66,6 @@ fn a_survey_reads_every_block_and_names_the_rows_that_differ() {
 }
 
 #[test]
-fn each_block_has_one_number_and_is_read_past_the_cache() {
-    let (mut world, _) = world();
-    world.settle(MergeMode::Background);
-    let count = world.request(|index, server, state| index.count_blocks(server, state.manifest));
-    let all: Vec<u64> = (0..count.unwrap()).collect();
-    assert_eq!(all.len(), world.server.blocks.len());
-    let read = |world: &mut World, numbers: &[u64]| {
-        world.server.calls.clear();
-        world.request(|index, server, state| index.read_blocks(server, state.manifest, numbers))
-    };
-    for _ in 0..2 {
-        read(&mut world, &all).unwrap();
-        assert!(labels_read(&mut world).iter().eq(world.server.blocks.keys()));
-    }
-    world.server.blocks.pop_first();
-    assert_eq!(all.iter().filter(|&&number| read(&mut world, &[number]).is_err()).count(), 1);
-}
-
-#[test]
 fn a_manifest_descends_from_those_before_it_and_not_from_a_fork() {
     let mut world = World::new(layout("simple", 1, 0, true));
     let step = |world: &mut World, n| {
