@@ -1,6 +1,7 @@
 //! Values that cross to the worker in batches: the same rows and errors, in few round trips.
 
 use bsse_tests::{Database, Session, database};
+use bsse_wire::MAX_BATCH;
 
 const ROWS: usize = 1200;
 
@@ -121,6 +122,20 @@ fn results_and_scans_take_few_round_trips() {
         })
     });
     assert!(found == expected && found[2].len() == 600);
+}
+
+#[test]
+fn wide_rows_are_handed_over_in_several_requests() {
+    let database = database();
+    let mut sql = twins(&database);
+    // The first row leaves room in its batch, so the second joins it.
+    let mut trips = |values: usize| {
+        let second = values - 2 * 400;
+        let list = "size, ".repeat(400) + &"CASE WHEN id = 2 THEN kind END, ".repeat(second);
+        let statement = format!("SELECT {list} id FROM secret WHERE id < 3 ORDER BY id");
+        (0..5).map(|_| compare(&mut sql, &statement).1).min().unwrap()
+    };
+    assert_eq!(trips(MAX_BATCH + 1), trips(MAX_BATCH) + 1);
 }
 
 #[test]
