@@ -1,4 +1,5 @@
--- What an ordinary role cannot get from bsse. search_privileges.sql has those of searching.
+-- What an ordinary role cannot get from bsse. search_privileges.sql has those of searching, and
+-- privileges_migration.sql those of migrating.
 \set SHOW_CONTEXT never
 \pset footer off
 CREATE EXTENSION bsse;
@@ -161,23 +162,25 @@ SELECT FROM bsse.note_migration('bob.old', 'announced', '{}');
 CREATE TABLE bsse_migration_1.new (gone boolean, kept text);
 ALTER TABLE bsse_migration_1.new DROP gone;
 BEGIN ISOLATION LEVEL REPEATABLE READ;
-SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
+SELECT bsse.switch_files('bob.old');
 ROLLBACK;
-SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
+RESET ROLE;
+SELECT bsse.move_files('bob.old', 'bsse_migration_1.new');
+SET ROLE regress_bsse_bob;
 CREATE TABLE bsse_migration_1.computed (gone boolean, kept text GENERATED ALWAYS AS ('b') STORED);
 ALTER TABLE bsse_migration_1.computed DROP gone;
-SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.computed');
+RESET ROLE;
+SELECT bsse.move_files('bob.old', 'bsse_migration_1.computed');
 
 -- Nor does the copy live on with the table's old files, if its name passes to another at the last moment.
 DROP TABLE bob.holder;
-RESET ROLE;
 CREATE FUNCTION swap_schemas() RETURNS event_trigger LANGUAGE plpgsql AS $$
 BEGIN
     ALTER SCHEMA bsse_migration_1 RENAME TO aside;
     CREATE SCHEMA bsse_migration_1 CREATE TABLE new ();
 END $$;
 CREATE EVENT TRIGGER swap_schemas ON ddl_command_start WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION swap_schemas();
-SELECT bsse.adopt_copy('bob.old', 'bsse_migration_1.new');
+SELECT bsse.move_files('bob.old', 'bsse_migration_1.new');
 DROP EVENT TRIGGER swap_schemas;
 SET ROLE regress_bsse_bob;
 

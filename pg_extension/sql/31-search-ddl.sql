@@ -4,9 +4,10 @@
 -- A restore loads bsse.search_indexes after the tables and before their keys and triggers. So what
 -- is missing counts against an index only when something has just been dropped.
 
+-- During a migration's switch an index has an empty reason, which that takes away again.
 CREATE FUNCTION bsse.mark_stale(target regclass, reason text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE bsse.search_indexes SET stale = reason WHERE source = target AND stale IS NULL;
+    UPDATE bsse.search_indexes SET stale = reason WHERE source = target AND coalesce(stale, '') = '';
     IF FOUND THEN
         RAISE WARNING 'the search index of table % is now stale: %', target, reason
             USING HINT = format('Searches fail until you run SELECT bsse_reindex(%L).', target);

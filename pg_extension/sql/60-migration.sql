@@ -1,10 +1,12 @@
 -- The server's side of `bsse migrate`, which encrypts columns of a table that is in use.
 --
 -- The table, or each of its partitions, gets a copy with the same layout but for those columns'
--- types. The client fills it (61-migration-copy.sql), and then the table takes over the copy's files
--- (62-migration-switch.sql). So the table keeps its identity and all that hangs on it, and none of
--- its plaintext. Migration number N keeps its objects in schema bsse_migration_N, which belongs to
--- the table's owner. Unless a function says otherwise, it runs with the caller's privileges.
+-- types. The client fills it (61-migration-copy.sql), and if both have the same rows
+-- (62-migration-checksums.sql) the table takes over the copy's files (63-migration-switch.sql). So the
+-- table keeps its identity and all that hangs on it, and none of its plaintext.
+--
+-- Migration number N keeps its objects in schema bsse_migration_N, which belongs to the table's
+-- owner. Unless a function says otherwise, it runs with the caller's privileges.
 
 CREATE TABLE bsse.migrations (
     number serial PRIMARY KEY,
@@ -195,7 +197,7 @@ BEGIN
     PERFORM bsse.lock_as_owner(target, true);
     IF copy IS NOT NULL AND EXISTS (
             SELECT FROM bsse.migrations WHERE source = target AND plan ->> 'keyring' = bsse.session_keyring()::text) THEN
-        EXECUTE format('TRUNCATE %s', copy);
+        EXECUTE format('TRUNCATE %1$s; DROP TRIGGER IF EXISTS bsse_tally ON %1$s', copy);
         PERFORM bsse.change_column(copy, name, bsse.column_id(id, 0), 'unindex')
         FROM bsse.migration_columns(target) WHERE id IS NOT NULL;
     END IF;

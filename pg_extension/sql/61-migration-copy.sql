@@ -116,6 +116,7 @@ BEGIN
     FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
         PERFORM bsse.create_copy(p.leaf, p.copy, columns), bsse.follow_changes(p.leaf, p.changed, p.wanted, owner);
         PERFORM bsse.mirror_indexes(p.leaf, p.copy::regclass, columns, only_key => true);
+        PERFORM bsse.add_tally(p.leaf, bsse.kept_columns(p.leaf, p.copy::regclass), p.changed::regclass);
         EXECUTE format('INSERT INTO %I.scans VALUES ($1, 0, $2)', home)
         USING p.part, pg_relation_size(p.leaf) / current_setting('block_size')::bigint;
     END LOOP;
@@ -231,6 +232,7 @@ BEGIN
     IF stored <> n THEN
         RAISE 'rows of % moved during a batch', p.leaf USING ERRCODE = 'serialization_failure';
     END IF;
+    PERFORM bsse.update_checksum(p.leaf), bsse.update_checksum(p.copy::regclass);
     RETURN bsse.is_copied(target, number);
 END $$;
 
@@ -242,7 +244,7 @@ DECLARE
     p record;
     c record;
 BEGIN
-    SELECT leaf, copy::regclass INTO STRICT p FROM bsse.migration_parts(target) WHERE part = number;
+    SELECT leaf, copy::regclass, changed::regclass INTO STRICT p FROM bsse.migration_parts(target) WHERE part = number;
     PERFORM bsse.mirror_indexes(p.leaf, p.copy, ARRAY(SELECT name FROM bsse.migration_columns(target)), only_key => false);
     PERFORM set_config('default_tablespace', '', true);
     FOR c IN
@@ -256,6 +258,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM bsse.fences WHERE relation = p.copy) THEN
         PERFORM bsse.add_fence(p.copy, p.leaf);
     END IF;
+    PERFORM bsse.add_tally(p.copy, bsse.kept_columns(p.leaf, p.copy), p.changed);
 END $$;
 
 -- The rows of a part that bsse.is_copied under this snapshot. The copy must have as many.

@@ -53,8 +53,9 @@ DECLARE
         note_migration, migration_schema, migration_columns, migration_parts, index_definitions, migration_shape,
         check_migration, row_type_users, migration_blockers, refuse_blockers, abandon_migration, reseal_all, key_list,
         create_copy, mirror_indexes, follow_changes, begin_migration, migration_progress, migration_read, is_copied,
-        migration_write, index_copy, count_copy, fence, add_fence, is_past_switch, vacate, adopt_copy, plain_defaults,
-        set_default, switch_migration}';
+        migration_write, index_copy, count_copy, tally_row, take_checksums, update_checksum, kept_columns, add_tally,
+        forget_checksums, fence, add_fence, is_past_switch, switch_files, convert_vacated, plain_defaults, set_default,
+        switch_migration}';
     f record;
 BEGIN
     PERFORM bsse.revoke_all('TYPE ' || oid::regtype, typacl) FROM pg_type WHERE oid = ANY (types);

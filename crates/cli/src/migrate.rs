@@ -145,6 +145,7 @@ impl Arguments {
             if self.no_switch {
                 return Ok((rows, false));
             }
+            copier.take_checksums(sql)?;
             call(sql, "bsse.note_migration($1::oid, 'announced')", &[&table])?;
             sleep(MIGRATION_NOTICE);
             locks::outlast_transactions(sql, |sql| copier.catch_up(sql))?;
@@ -165,6 +166,7 @@ impl Arguments {
             for fence in query(sql, fences, &[&table])? {
                 run(sql, &format!("DROP INDEX CONCURRENTLY {}", fence.try_get::<_, &str>(0)?))?;
             }
+            call(sql, "bsse.forget_checksums()", &[])?;
             call(sql, "bsse.note_migration($1::oid, NULL)", &[&table])?;
         }
         Ok((rows, true))
@@ -216,6 +218,7 @@ impl Arguments {
                 call(sql, "bsse.abandon_migration($1::oid)", &[&table.oid]).map(|_| true)
             },
         )?;
+        call(sql, "bsse.forget_checksums()", &[])?;
         let line = printable(&format!("Abandoned the migration of {name}."));
         common.print(&json!({"table": name, "state": "abandoned"}), &[line])
     }

@@ -143,6 +143,29 @@ impl Tuple<'_> {
         }
     }
 
+    /// Shows `each` the bytes of column `number`, however they are compressed or stored. It gets
+    /// `None` for NULL, and if there is no such column. No function of the column's type is called.
+    pub fn with_image<T>(&self, number: i16, each: impl FnOnce(Option<&[u8]>) -> T) -> T {
+        let mut null = true;
+        // SAFETY: the slot holds the row, and the datum is read as the slot's layout says.
+        unsafe {
+            let columns = version::attributes((*self.slot).tts_tupleDescriptor);
+            let column = columns.get((number as usize).wrapping_sub(1));
+            let Some(column) = column.filter(|c| !c.attisdropped) else { return each(None) };
+            let datum = pg_sys::slot_getattr(self.slot, number.into(), &mut null);
+            match usize::try_from(column.attlen) {
+                _ if null => each(None),
+                Ok(len) if column.attbyval => each(Some(&datum.value().to_le_bytes()[..len])),
+                Ok(len) => each(Some(std::slice::from_raw_parts(datum.cast_mut_ptr(), len))),
+                Err(_) => {
+                    assert_eq!(column.attlen, -1, "a column holds no C string");
+                    let whole = pg_sys::pg_detoast_datum_packed(datum.cast_mut_ptr());
+                    each(Some(pgrx::varlena_to_byte_slice(whole)))
+                }
+            }
+        }
+    }
+
     /// Whether both rows hold the very same bytes in `column`. It fetches nothing from TOAST, so
     /// equal values may count as different.
     pub fn shares(&self, other: &Tuple, column: &Column) -> bool {
@@ -174,6 +197,16 @@ impl Firing {
     pub fn table(&self) -> Table {
         // SAFETY: the trigger's data outlives its call.
         Table(unsafe { (*(*self.0).tg_relation).rd_id })
+    }
+
+    /// The trigger's only argument, if it has that name.
+    pub fn argument_if_named(&self, name: &str) -> Option<String> {
+        // SAFETY: the trigger's data outlives its call, and it has `tgnargs` arguments.
+        unsafe {
+            let trigger = &*(*self.0).tg_trigger;
+            let is_meant = trigger.tgnargs == 1 && owned(trigger.tgname)? == name;
+            if is_meant { owned(*trigger.tgargs) } else { None }
+        }
     }
 
     /// What an AFTER or statement trigger returns: a null pointer, which is not SQL's NULL.

@@ -83,4 +83,20 @@ fn changes_that_its_trigger_cannot_see_stop_it() {
         succeed(database.command("bsse").args(["migrate", "--table", "account", "--abandon"]));
     }
     assert_eq!(definitions(&database), before);
+    assert_eq!(sql.number("SELECT count(*) FROM bsse.tallies"), 0);
+}
+
+#[test]
+fn a_copy_that_was_written_to_is_not_switched_to() {
+    let database = database();
+    let mut sql = database.logged_in("acme");
+    sql.run(&format!("{ACCOUNT}; ALTER TABLE account ADD note text DEFAULT 'as it was'"));
+    succeed(&mut migrate(&database, &format!("{EMAIL} --no-switch")));
+    sql.run("UPDATE bsse_migration_1.copy_1 SET note = 'changed' WHERE id = 1");
+    assert!(complaint(&mut migrate(&database, EMAIL)).contains("the same rows"));
+    assert_eq!(sql.value(TYPE), "text");
+
+    succeed(&mut migrate(&database, "--table account --abandon"));
+    succeed(&mut migrate(&database, EMAIL));
+    assert_eq!(sql.value("SELECT note FROM account WHERE id = 1"), "as it was");
 }

@@ -175,8 +175,8 @@ fn all_that_blocks_it_is_named_and_nothing_is_changed() {
 
     sql.run("SET ROLE migrating_tenant");
     sql.fails("SELECT bsse.note_migration('holder', 'announced', '{}')", "42501");
-    sql.fails("SELECT bsse.vacate('holder')", "42501");
-    sql.fails("SELECT bsse.vacate('hidden')", "55000");
+    sql.fails("SELECT bsse.switch_files('holder')", "42501");
+    sql.fails("SELECT bsse.switch_files('hidden')", "55000");
 
     // A role that may create nothing gets no schema.
     sql.run("CREATE TEMP TABLE passing ()");
@@ -202,7 +202,7 @@ fn no_index_is_given_a_file_of_another_type() {
         sql.rows("SELECT definition FROM bsse.index_definitions('t')"),
         sql.rows("SELECT definition FROM bsse.index_definitions('bsse_migration_1.t')")
     );
-    let refusal = sql.fails("SELECT bsse.adopt_copy('t', 'bsse_migration_1.t')", "55000");
+    let refusal = sql.fails("SELECT bsse.move_files('t', 'bsse_migration_1.t')", "55000");
     assert!(refusal.message().contains("has no index like"), "{refusal}");
 }
 

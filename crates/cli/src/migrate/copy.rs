@@ -60,6 +60,19 @@ impl<'a> Copier<'a> {
         Ok(rows)
     }
 
+    /// Has the server read the table and its copy, so that at the switch it knows them to agree.
+    pub fn take_checksums(&self, sql: &mut Client) -> Result<()> {
+        say("comparing the table with its copy");
+        let take = "SELECT bsse.take_checksums(leaf, copy::regclass) \
+                    FROM bsse.migration_parts($1::oid) WHERE part = $2";
+        for (part, _) in &self.parts {
+            let mut sql = self.begin(sql)?;
+            query(&mut sql, take, &[&self.table, part])?;
+            sql.commit().map_err(server_error)?;
+        }
+        Ok(())
+    }
+
     /// Copies what has changed, and then what changed meanwhile, which is less.
     pub fn catch_up(&self, sql: &mut Client) -> Result<()> {
         for &(part, _) in self.parts.iter().chain(&self.parts) {

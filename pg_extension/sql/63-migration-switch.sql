@@ -49,12 +49,10 @@ BEGIN
     RETURN NOT EXISTS (SELECT FROM bsse.migrations WHERE (source, stage) = (target, 'announced'));
 END $$;
 
--- These check that the caller owns and may lock the tables, and call the next two as the owner of schema bsse.
-CREATE FUNCTION bsse.vacate(leaf regclass) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'vacate_wrapper';
-
-CREATE FUNCTION bsse.adopt_copy(leaf regclass, copy regclass) RETURNS void
-LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'adopt_copy_wrapper';
+-- Checks that the caller owns the table and its copies, and locks them. Then it calls bsse.vacate as the
+-- owner of schema bsse, bsse.convert_vacated as the caller, and bsse.adopt_copies as that owner again.
+CREATE FUNCTION bsse.switch_files(source regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'switch_files_wrapper';
 
 -- As CLUSTER does at its end.
 CREATE FUNCTION bsse.trade_files(one regclass, other regclass) RETURNS void LANGUAGE sql
@@ -64,12 +62,9 @@ BEGIN ATOMIC
     FROM pg_class o WHERE (c.oid, o.oid) IN ((one, other), (other, one));
 END;
 
--- Under an older snapshot, what is checked in the catalog need not be what is there.
 CREATE FUNCTION bsse.require_switchable(relation regclass) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF current_setting('transaction_isolation') <> 'read committed' THEN
-        RAISE 'a migration switches only in a READ COMMITTED transaction' USING ERRCODE = 'feature_not_supported';
-    ELSIF NOT EXISTS (
+    IF NOT EXISTS (
         SELECT FROM pg_class c JOIN pg_am m ON m.oid = relam, bsse.migrations
         WHERE c.oid = relation AND (relkind, relpersistence, amname, stage) = ('r', 'p', 'heap', 'announced')
           AND (source = coalesce(pg_partition_root(relation), relation)
@@ -78,15 +73,66 @@ BEGIN
     END IF;
 END $$;
 
--- TRUNCATE would fire triggers, and refuse a table that a foreign key refers to.
-CREATE FUNCTION bsse.discard_rows(leaf regclass) RETURNS void LANGUAGE plpgsql AS $$
+-- What held for the table's rows, and so holds for its copies': the bounds of its partitions, and its
+-- constraints. While it is empty, it would pass any new one.
+CREATE FUNCTION bsse.switch_premises(target oid, copies oid[]) RETURNS text[] LANGUAGE sql STABLE
+RETURN ARRAY(
+    SELECT string_agg(concat((c.oid, relpartbound::text), ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = c.oid ORDER BY 1)),
+                      '' ORDER BY c.oid)
+    FROM pg_class c WHERE c.oid = ANY (bsse.table_tree(target))
+    UNION ALL
+    SELECT oid::text FROM pg_constraint
+    WHERE ARRAY[conrelid, confrelid] && bsse.table_tree(target)::oid[] AND convalidated AND contype <> 'n'
+    UNION ALL
+    SELECT concat(copy, bsse.checksum_basis(copy), EXISTS (SELECT FROM bsse.tallies WHERE relation = copy)) FROM unnest(copies) copy);
+
+-- Empties the table, if its copies have its rows, and returns bsse.switch_premises. No role's code runs
+-- between the check and that. The indexes stay as they are, until their files are replaced.
+CREATE FUNCTION bsse.vacate(target oid, leaves oid[], copies oid[]) RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    empty constant text := format('bsse.empty_%s', leaf::oid);
+    leaf oid;
 BEGIN
-    PERFORM bsse.require_switchable(leaf), bsse.use_tablespace_of(leaf);
-    EXECUTE format('CREATE TABLE %s () USING heap', empty);
-    PERFORM bsse.trade_files(leaf, empty::regclass);
-    EXECUTE format('DROP TABLE %s; REINDEX TABLE %s', empty, leaf);
+    IF NOT EXISTS (SELECT FROM bsse.migrations WHERE (source, stage) = (target, 'announced'))
+       OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = target)
+       OR leaves <> ARRAY(SELECT p.leaf::oid FROM bsse.migration_parts(target) p) THEN
+        RAISE 'table % has no migration that is about to switch', target::regclass USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+    PERFORM bsse.require_switchable(p.leaf), bsse.require_same_rows(p.leaf, p.copy) FROM unnest(leaves, copies) p (leaf, copy);
+    -- A stale index ignores all but a rebuild.
+    UPDATE bsse.search_indexes SET stale = '' WHERE source = target AND stale IS NULL;
+    -- TRUNCATE would fire triggers, and refuse a table that a foreign key refers to.
+    FOREACH leaf IN ARRAY leaves LOOP
+        PERFORM bsse.use_tablespace_of(leaf);
+        EXECUTE format('CREATE TABLE bsse.empty_%s () USING heap', leaf);
+        PERFORM bsse.trade_files(leaf, format('bsse.empty_%s', leaf)::regclass);
+        EXECUTE format('DROP TABLE bsse.empty_%s', leaf);
+    END LOOP;
+    RETURN bsse.switch_premises(target, copies);
+END $$;
+
+CREATE FUNCTION bsse.convert_vacated(target regclass) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    p record;
+BEGIN
+    FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
+        EXECUTE format('DROP TRIGGER bsse_tally ON %s', p.leaf);
+    END LOOP;
+    PERFORM set_config('default_tablespace', '', true);
+    PERFORM bsse.convert_column(target, name, id, 'NULL') FROM bsse.migration_columns(target);
+    PERFORM bsse.add_fence(leaf, leaf) FROM bsse.migration_parts(target);
+END $$;
+
+-- Converting the columns ran the owner's code, such as its indexes' expressions, which could do anything.
+CREATE FUNCTION bsse.adopt_copies(target oid, leaves oid[], copies oid[], premises text[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT bsse.switch_premises(target, copies) <@ premises OR EXISTS (SELECT FROM unnest(leaves) leaf WHERE pg_relation_size(leaf) > 0) THEN
+        RAISE 'table % or its copy was changed during the switch', target::regclass USING ERRCODE = 'object_not_in_prerequisite_state';
+    END IF;
+    PERFORM bsse.move_files(leaf, copy) FROM unnest(leaves, copies) p (leaf, copy);
+    UPDATE bsse.search_indexes SET stale = NULL WHERE source = target AND stale = '';
+    IF NOT FOUND THEN
+        PERFORM bsse.mark_stale(target, 'it was built during the switch of a migration');
+    END IF;
 END $$;
 
 -- What decides how an index's file is read. A definition does not: f(t.*) can name two functions.
@@ -184,14 +230,8 @@ BEGIN
             RAISE 'the copy of % is behind', p.leaf USING ERRCODE = 'object_not_in_prerequisite_state';
         END IF;
         EXECUTE format('DROP TRIGGER bsse_migration ON %s; DROP FUNCTION %s_key', p.leaf, p.changed);
-        PERFORM bsse.vacate(p.leaf);
     END LOOP;
-    PERFORM set_config('default_tablespace', '', true);
-    PERFORM bsse.convert_column(target, name, id, 'NULL') FROM bsse.migration_columns(target);
-    FOR p IN SELECT * FROM bsse.migration_parts(target) LOOP
-        PERFORM bsse.add_fence(p.leaf, p.leaf);
-        PERFORM bsse.adopt_copy(p.leaf, p.copy::regclass);
-    END LOOP;
+    PERFORM bsse.switch_files(target);
     EXECUTE format('DROP SCHEMA %I CASCADE', bsse.migration_schema(target));
     PERFORM bsse.note_migration(target, 'switched');
 END $$;
