@@ -100,7 +100,7 @@ SELECT count(*) FROM pg_class c JOIN pg_tablespace t ON t.oid = reltablespace AN
 SELECT FROM bsse_create_blind_index('ana.pay', 'body'), bsse_allow('ana.pay', 'body', 'equality');
 SELECT 'ana.pay'::regclass::oid AS pay, id FROM bsse.protected_columns WHERE source = 'ana.pay'::regclass \gset
 SET ROLE regress_bsse_bob;
-SELECT * FROM bsse.search_index_figures(:pay::regclass);
+SELECT * FROM bsse.search_index_figures(:pay);
 SET ROLE regress_bsse_ana;
 GRANT SELECT, INSERT ON ana.pay TO regress_bsse_bob;
 SET ROLE regress_bsse_bob;

@@ -100,3 +100,50 @@ ROLLBACK;
 SELECT ids('*');
 ALTER TABLE note DROP title CASCADE;
 SELECT count(*) AS indexes, (SELECT count(*) FROM pg_trigger WHERE tgrelid = 'note'::regclass) AS triggers FROM bsse_indexes;
+
+-- A row that is written while its table's files are being replaced is lost, so the index must not get it.
+CREATE TABLE log (id int PRIMARY KEY, body bsse_text) PARTITION BY LIST (id);
+CREATE TABLE log_1 PARTITION OF log DEFAULT;
+CREATE TABLE other (id int);
+INSERT INTO log VALUES (1, 'oak');
+SELECT FROM bsse_create_search_index('log', '{body}');
+CREATE FUNCTION log_it() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (7, 'elm'); RETURN NULL; END $$;
+CREATE TRIGGER log_it BEFORE TRUNCATE ON other EXECUTE FUNCTION log_it();
+TRUNCATE log, other;
+TRUNCATE log_1, other;
+CREATE FUNCTION logged() RETURNS int LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO public.log VALUES (7, 'elm', 0) ON CONFLICT DO NOTHING;
+    RETURN 1;
+END $$;
+ALTER TABLE log ADD n int DEFAULT logged();
+-- Before and after that, it is written as ever.
+TRUNCATE other, log;
+CREATE OR REPLACE TRIGGER log_it AFTER TRUNCATE ON other EXECUTE FUNCTION log_it();
+BEGIN;
+TRUNCATE log, other;
+TRUNCATE log;
+INSERT INTO log VALUES (1, 'oak');
+INSERT INTO log SELECT id + 1, body FROM log;
+COMMIT;
+SELECT row_count FROM bsse_verify('log');
+
+-- A drop is noticed even if the table has another name by the statement's end.
+CREATE SCHEMA here CREATE TABLE memo (id int PRIMARY KEY, body bsse_text);
+INSERT INTO here.memo VALUES (1, 'oak');
+SELECT FROM bsse_create_search_index('here.memo', '{body}');
+CREATE FUNCTION move() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN ALTER SCHEMA here RENAME TO there; RETURN true; END';
+ALTER TABLE here.memo DROP CONSTRAINT memo_pkey, ADD CHECK (move());
+
+-- No index is built whose row triggers went to another table, which took its table's name.
+CREATE SCHEMA mine CREATE TABLE memo (id int PRIMARY KEY, body bsse_text);
+CREATE FUNCTION swap_schemas() RETURNS event_trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF to_regnamespace('there') IS NOT NULL THEN
+        ALTER SCHEMA mine RENAME TO aside;
+        ALTER SCHEMA there RENAME TO mine;
+    END IF;
+END $$;
+SELECT FROM bsse_drop_search_index('there.memo');
+CREATE EVENT TRIGGER swap_schemas ON ddl_command_start WHEN TAG IN ('CREATE TRIGGER') EXECUTE FUNCTION swap_schemas();
+SELECT bsse_create_search_index('mine.memo', '{body}');

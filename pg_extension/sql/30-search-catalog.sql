@@ -242,8 +242,6 @@ CREATE FUNCTION bsse.refit_search_index(target regclass) RETURNS text LANGUAGE p
 DECLARE
     i bsse.search_indexes;
 BEGIN
-    -- With all its partitions, so that none can be attached once they have been checked.
-    EXECUTE format('LOCK %s IN SHARE ROW EXCLUSIVE MODE', target);
     PERFORM bsse.require_current_catalog(ARRAY[target::oid]);
     UPDATE bsse.search_indexes SET relations = bsse.table_tree(source), key_columns = coalesce(bsse.primary_key(source), '{}')
     WHERE source = target RETURNING * INTO i;
@@ -263,6 +261,13 @@ CREATE FUNCTION bsse.revive_search_index(target regclass) RETURNS void LANGUAGE 
 BEGIN
     PERFORM bsse.add_statement_triggers(relation)
     FROM unnest((SELECT relations FROM bsse.search_indexes WHERE source = target)) relation;
+    -- The triggers were made by name, and no lock keeps a schema's.
+    IF EXISTS (SELECT FROM bsse.search_indexes i, unnest(relations) r WHERE source = target AND (
+            relations <> bsse.table_tree(target)
+            OR (SELECT count(*) FROM bsse.search_triggers WHERE (relation, enabled) = (r, 'A')) < 4)) THEN
+        RAISE 'table % was renamed or altered while its search index was being made', target
+            USING ERRCODE = 'serialization_failure', HINT = 'Retry the transaction.';
+    END IF;
     UPDATE bsse.search_indexes i SET stale = NULL, labels = bsse.type_labels(i) WHERE source = target;
 END $$;
 

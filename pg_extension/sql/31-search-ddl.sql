@@ -130,8 +130,10 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     touched constant regclass[] := ARRAY(
         SELECT objid FROM pg_event_trigger_dropped_objects() WHERE classid = 'pg_class'::regclass
-        UNION SELECT to_regclass(format('%I.%I', address_names[1], address_names[2]))
-        FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('trigger', 'table constraint'));
+        -- A trigger's or constraint's table is given only by a name, which it need no longer have. But it is locked.
+        UNION SELECT relation FROM pg_locks
+        WHERE (pid, locktype, mode) = (pg_backend_pid(), 'relation', 'AccessExclusiveLock') AND TG_TAG <> 'DROP TABLE'
+          AND EXISTS (SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('trigger', 'table constraint')));
     i bsse.search_indexes;
 BEGIN
     PERFORM bsse.require_current_catalog(touched::oid[]);

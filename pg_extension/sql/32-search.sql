@@ -33,17 +33,18 @@ LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 AS 'MODULE_PATHNAME', 'headline_
 CREATE FUNCTION bsse_plain_query(text) RETURNS bsse_query
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'plain_query_wrapper';
 
--- A SECURITY DEFINER function cannot tell who called it. An argument of this type is checked before it starts.
-CREATE DOMAIN bsse.readable_table AS regclass CHECK (has_any_column_privilege(VALUE, 'SELECT'));
-
--- The figures of a table's search index, for all keyrings together.
-CREATE FUNCTION bsse.search_index_figures(target bsse.readable_table)
+-- The figures of a table's search index, for all keyrings together. It checks that the caller may read a
+-- column, and calls the next function as the owner of schema bsse.
+CREATE FUNCTION bsse.search_index_figures(source regclass)
 RETURNS TABLE (storage regclass, segments bigint, bytes bigint, pending bigint, state text)
-LANGUAGE plpgsql STABLE STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp ROWS 1 AS $$
+LANGUAGE c STABLE STRICT ROWS 1 AS 'MODULE_PATHNAME', 'search_index_figures_wrapper';
+
+CREATE FUNCTION bsse.measure_search_index(target regclass)
+RETURNS TABLE (storage oid, segments bigint, bytes bigint, pending bigint, state text) LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY EXECUTE (
         SELECT format($sql$
-            SELECT 'bsse.%1$s_blocks'::regclass,
+            SELECT 'bsse.%1$s_blocks'::regclass::oid,
                    (SELECT count(*) FROM (SELECT DISTINCT keyring, segment FROM bsse.%1$s_blocks) segments),
                    (SELECT sum(pg_total_relation_size('bsse.%1$s_' || name))::bigint
                     FROM unnest('{blocks, pending, parts, history, owners}'::text[]) name),

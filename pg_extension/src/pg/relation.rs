@@ -109,6 +109,27 @@ impl Table {
         }
     }
 
+    /// The number of its file.
+    pub fn file(self) -> Oid {
+        self.with_relation(|relation| unsafe { (*(*relation).rd_rel).relfilenode })
+    }
+
+    /// Whether DDL may be under way on a table that the current statement writes to: it is locked
+    /// against all others, and something else has it open.
+    pub fn may_be_under_ddl(self) -> bool {
+        let exclusive = pg_sys::AccessExclusiveLock as i32;
+        self.with_relation(|relation| unsafe {
+            (*relation).rd_refcnt > 2 && pg_sys::CheckRelationLockedByMe(relation, exclusive, false)
+        })
+    }
+
+    fn with_relation<T>(self, read: impl FnOnce(pg_sys::Relation) -> T) -> T {
+        let relation = unsafe { pg_sys::relation_open(self.0, pg_sys::AccessShareLock as i32) };
+        let result = read(relation);
+        unsafe { pg_sys::relation_close(relation, pg_sys::AccessShareLock as i32) };
+        result
+    }
+
     /// Requires SELECT on the table, or on each of these columns.
     pub fn require_select<'a>(self, mut columns: impl Iterator<Item = &'a Column>) {
         let (select, granted) =

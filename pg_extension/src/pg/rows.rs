@@ -2,7 +2,10 @@
 
 use std::marker::PhantomData;
 
-use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection};
+use pgrx::{
+    PgMemoryContexts,
+    pg_sys::{self, ScanDirection::ForwardScanDirection},
+};
 
 use super::{
     call::{Call, Dynamic},
@@ -216,6 +219,14 @@ impl Firing {
 
     pub fn is_truncate(&self) -> bool {
         pgrx::trigger_fired_by_truncate(self.event())
+    }
+
+    /// Drops `value` when the TRUNCATE that the trigger fired before ends, or fails.
+    pub fn keep_for_statement<T: 'static>(&self, value: T) {
+        // SAFETY: a trigger that fires before a statement is called in the per-tuple memory of that
+        // statement's executor state, which is a child of the memory that lasts as long as it.
+        let memory = unsafe { (*pg_sys::CurrentMemoryContext).parent };
+        PgMemoryContexts::For(memory).leak_and_drop_on_delete(value);
     }
 
     /// The row before and after the change; `None` unless the trigger fires for each row.

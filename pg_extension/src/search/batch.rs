@@ -48,6 +48,11 @@ impl Batch {
         self.index.relations.contains(&table)
     }
 
+    /// The source, or those of its partitions that were written to.
+    pub fn tables(&self) -> impl Iterator<Item = Table> {
+        self.columns.keys().copied().map(Table)
+    }
+
     /// Takes note of a row of `table` that was inserted, updated or deleted.
     pub fn note(&mut self, table: Table, old: Option<Tuple>, new: Option<Tuple>) {
         let columns = self.columns.entry(table.0).or_insert_with(|| self.index.columns(table));

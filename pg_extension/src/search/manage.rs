@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, iter};
 
 use bsse_wire::{Change, Code, Failure, WriteGoal};
-use pgrx::{Uuid, pg_extern, pg_sys::Oid};
+use pgrx::{Uuid, name, pg_extern, pg_sys::Oid, prelude::TableIterator};
 
 use super::{catalog::SearchIndex, feed, owners::Owners, shards};
 use crate::{
@@ -57,6 +57,30 @@ fn drop_search_index(source: Option<Oid>) {
     spi::execute("SELECT bsse.remove_search_index($1)", &[&source.0]);
 }
 
+#[pg_extern]
+fn search_index_figures(
+    source: Oid,
+) -> TableIterator<
+    'static,
+    (
+        name!(storage, Oid),
+        name!(segments, i64),
+        name!(bytes, Option<i64>),
+        name!(pending, i64),
+        name!(state, String),
+    ),
+> {
+    let snapshot = Snapshot::of_statement();
+    let sql = "SELECT FROM pg_catalog.has_any_column_privilege($1, 'SELECT') may WHERE NOT may";
+    if !spi::select_as_caller(&snapshot, sql, &[&source], |_| ()).is_empty() {
+        let message = format!("permission denied for table {}", Table(source).name());
+        raise(Failure::new(Code::INSUFFICIENT_PRIVILEGE, message));
+    }
+    let read = |row: spi::Row| (row.get(0), row.get(1), row.nullable(2), row.get(3), row.get(4));
+    let sql = "SELECT * FROM bsse.measure_search_index($1)";
+    TableIterator::new(spi::select(&snapshot, sql, &[&source], read))
+}
+
 /// Refuses to go on if the transaction's snapshot is out of date about the indexes of these tables,
 /// or of all for `None`. Our SQL reads the catalogs under that snapshot, but DDL acts on them as
 /// they now stand.
@@ -85,6 +109,17 @@ fn lock_for_build(source: Option<Oid>) -> Table {
     source
 }
 
+/// Keeps more from being attached once they have been checked. `LOCK` would take a name, which can
+/// pass to a view of any table.
+fn lock_partitions(source: Table) {
+    let sql = "SELECT inhrelid FROM pg_inherits WHERE inhparent = $1 ORDER BY 1 DESC";
+    let mut rest = vec![source.0];
+    while let Some(table) = rest.pop() {
+        Lock::Table(table, Mode::ShareRowExclusive).acquire();
+        rest.extend(spi::select(&Snapshot::latest(), sql, &[&table], |row| row.get::<Oid>(0)));
+    }
+}
+
 /// Builds the session's keyring's part from the table.
 fn build(source: Table) {
     let session = Session::require();
@@ -104,6 +139,7 @@ fn build(source: Table) {
     let was_followed = index.follows_writes;
     index.storage.clear(was_followed.then_some(keyring));
     if !was_followed {
+        lock_partitions(source);
         let sql = "SELECT bsse.refit_search_index($1)";
         let triggers = spi::execute_returning(sql, &[&source.0], |row| row.get::<String>(0));
         spi::execute_as_caller(&triggers[0]);

@@ -3,10 +3,13 @@
 //! A row trigger collects the changes and a statement trigger writes them. Transition tables would
 //! be simpler, but they miss the rows that MERGE moves between partitions.
 
-use std::cell::RefCell;
+use std::{
+    cell::RefCell,
+    rc::{Rc, Weak},
+};
 
 use bsse_wire::{Code, Failure};
-use pgrx::pg_extern;
+use pgrx::{pg_extern, pg_sys::Oid};
 
 use super::{batch::Batch, catalog::SearchIndex};
 use crate::pg::{
@@ -14,6 +17,7 @@ use crate::pg::{
     error::raise,
     relation::Table,
     rows::{self, Firing, Rows},
+    spi,
     transaction::{self, Snapshot, Subtransaction},
 };
 
@@ -21,7 +25,12 @@ thread_local! {
     /// The batches of the statements under way. Each is written in the subtransaction that made its
     /// changes, so that they are rolled back together.
     static OPEN: RefCell<Vec<(Subtransaction, Batch)>> = const { RefCell::new(Vec::new()) };
+    /// What the TRUNCATEs under way have taken out of their indexes.
+    static DOOMED: RefCell<Vec<Weak<Files>>> = const { RefCell::new(Vec::new()) };
 }
+
+/// Tables, each with the file that it had.
+type Files = Vec<(Table, Oid)>;
 
 /// Fires after each row and each statement, and before TRUNCATE.
 #[pg_extern]
@@ -29,7 +38,7 @@ fn follow_writes(call: Call) -> Dynamic {
     let firing = Firing::of(call);
     let table = firing.table();
     if firing.is_truncate() {
-        truncate(table);
+        truncate(&firing);
     } else if rows::in_logical_replication() {
         // It has no keys. Another trigger marks the index stale.
     } else if let Some((old, new)) = firing.change() {
@@ -38,6 +47,7 @@ fn follow_writes(call: Call) -> Dynamic {
             OPEN.with_borrow_mut(|open| open.push((transaction::subtransaction(), batch)));
         }
     } else if let Some(batch) = resume(table) {
+        batch.tables().for_each(require_lasting_file);
         batch.finish();
     }
     firing.done()
@@ -82,8 +92,33 @@ fn followed_index(table: Table) -> Option<SearchIndex> {
     SearchIndex::covering(table, &Snapshot::latest()).filter(|index| index.follows_writes)
 }
 
-fn truncate(table: Table) {
+/// A trigger of TRUNCATE, or an expression that a rewrite evaluates, can write to a file that is about
+/// to be discarded. PostgreSQL loses such a write, and the index would not.
+fn require_lasting_file(table: Table) {
+    let doomed: Vec<_> = DOOMED.with_borrow(|all| all.iter().filter_map(Weak::upgrade).collect());
+    let sql = "SELECT FROM pg_class WHERE relrewrite = $1";
+    if doomed.iter().any(|files| files.contains(&(table, table.file())))
+        || table.may_be_under_ddl()
+            && !spi::select(&Snapshot::latest(), sql, &[&table.0], |_| ()).is_empty()
+    {
+        let name = table.name();
+        let message =
+            format!("cannot write to \"{name}\" while it is being truncated or rewritten");
+        let hint = "Its search index would keep what the table loses. Write in a later statement.";
+        raise(Failure::new(Code::new("55006"), message).hint(hint));
+    }
+}
+
+fn truncate(firing: &Firing) {
+    let table = firing.table();
     let Some(index) = followed_index(table) else { return };
+    let tables = if table == index.source { &index.relations[..] } else { &[table] };
+    let files = Rc::new(Files::from_iter(tables.iter().map(|&table| (table, table.file()))));
+    DOOMED.with_borrow_mut(|doomed| {
+        doomed.retain(|files| files.strong_count() > 0);
+        doomed.push(Rc::downgrade(&files));
+    });
+    firing.keep_for_statement(files);
     if table == index.source {
         index.storage.truncate();
     } else if table.stores_rows() && !index.storage.is_empty() {
