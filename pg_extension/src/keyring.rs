@@ -79,9 +79,14 @@ pub fn change(session: Session, operation: Operation) {
 /// Waits for other changes to a keyring, so that none is lost. Returns its record.
 pub fn lock(keyring: Id) -> Option<Vec<u8>> {
     let sql = "SELECT record FROM bsse.keyrings WHERE id = $1 FOR NO KEY UPDATE";
-    let record = spi::execute_returning(sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop();
+    let locked = spi::execute_returning(sql, &[&Uuid::from_bytes(keyring)], |row| row.get(0)).pop();
+    // The worker would be shown that record, and its next one would replace no row.
+    if locked.is_none() && record(keyring).is_some() {
+        let message = "could not serialize access to a keyring that is newer than the snapshot";
+        raise(Failure::new(Code::SERIALIZATION_FAILURE, message).hint("Retry the transaction."));
+    }
     transaction::end_generation();
-    record
+    locked
 }
 
 /// Like [`lock`], by name.

@@ -232,3 +232,19 @@ fn wrong_guesses_lock_nobody_out() {
     }
     sql.login("acme");
 }
+
+#[test]
+fn no_change_is_lost_to_a_snapshot_from_before_the_keyring() {
+    let database = database();
+    let mut early = database.connect();
+    early.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    let mut sql = database.logged_in("acme");
+    sql.run("SELECT bsse_add_member('bob', 'another passphrase')");
+
+    early.login("acme");
+    early.run("SAVEPOINT before");
+    for change in ["bsse_revoke_member('bob')", "bsse_create_device_key('hall')"] {
+        early.fails(&format!("SELECT {change}"), "40001");
+        early.run("ROLLBACK TO before");
+    }
+}
