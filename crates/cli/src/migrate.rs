@@ -145,6 +145,8 @@ impl Arguments {
             if self.no_switch {
                 return Ok((rows, false));
             }
+            // A crash empties the server's note of what they changed, but does not end them.
+            locks::outlast_prepared(sql, table, |sql| copier.catch_up(sql))?;
             copier.take_checksums(sql)?;
             call(sql, "bsse.note_migration($1::oid, 'announced')", &[&table])?;
             sleep(MIGRATION_NOTICE);

@@ -1,6 +1,6 @@
 //! Migrations that are killed, or whose table is changed beneath them.
 
-use bsse_tests::{Session, database, eventually, succeed};
+use bsse_tests::{Cluster, Session, database, eventually, succeed};
 
 use super::{ACCOUNT, EMAIL, Run, complaint, definitions, migrate};
 
@@ -63,6 +63,27 @@ fn it_resumes_after_a_kill_at_each_stage() {
     let leftovers = "SELECT index::text FROM bsse.fences UNION ALL SELECT stage FROM bsse.migrations
                      UNION ALL SELECT nspname FROM pg_namespace WHERE nspname LIKE 'bsse_migration%'";
     assert_eq!(sql.rows(leftovers), [""; 0]);
+}
+
+#[test]
+fn it_resumes_after_a_crash_that_a_prepared_transaction_outlives() {
+    let cluster = Cluster::start();
+    let database = cluster.database();
+    let mut sql = database.logged_in("acme");
+    sql.run(ACCOUNT);
+    succeed(&mut migrate(&database, &format!("{EMAIL} --no-switch")));
+    sql.run("BEGIN; UPDATE account SET age = 31 WHERE id = 1; PREPARE TRANSACTION 'birthday'");
+    cluster.crash_server();
+    cluster.up();
+
+    let mut sql = database.connect();
+    sql.login("acme");
+    let mut run = Run::start(&database, EMAIL);
+    run.await_news("a prepared transaction");
+    sql.run("COMMIT PREPARED 'birthday'");
+    run.finish();
+    assert_eq!(sql.value(TYPE), "bsse_text");
+    assert_eq!(sql.rows("SELECT email, age FROM account WHERE id = 1"), ["user1|31"]);
 }
 
 #[test]

@@ -66,6 +66,16 @@ pub fn outlast_transactions(
     outlast(sql, "from before the switch", "locktype = 'virtualxid'", &[], meanwhile)
 }
 
+/// Waits for the prepared transactions that have used the table.
+pub fn outlast_prepared(
+    sql: &mut Client,
+    table: u32,
+    meanwhile: impl FnMut(&mut Client) -> Result<()>,
+) -> Result<()> {
+    let condition = "pid IS NULL AND relation = ANY (bsse.table_tree($1::oid))";
+    outlast(sql, "that use the table", condition, &[&table], meanwhile)
+}
+
 /// Waits for the transactions that hold a snapshot now.
 pub fn outlast_snapshots(sql: &mut Client) -> Result<()> {
     let condition = "locktype = 'virtualxid' AND backend_xmin IS NOT NULL";
