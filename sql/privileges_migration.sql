@@ -1,6 +1,8 @@
 -- A table's owner who calls the functions behind bsse migrate by hand gets no other rows into the table.
 \set SHOW_CONTEXT never
 \pset footer off
+-- No guard may depend on how a backslash is read.
+SET standard_conforming_strings = off;
 CREATE EXTENSION bsse;
 SELECT FROM bsse_create_keyring('acme', 'ana', 'a long passphrase');
 SELECT FROM bsse_login('acme', 'ana', 'a long passphrase');

@@ -104,7 +104,7 @@ DECLARE
     statement text;
     defaults constant text[] := ARRAY(
         SELECT format('ALTER TABLE ONLY %s ALTER %I SET DEFAULT (%s)::%s', adrelid::regclass, attname,
-                      regexp_replace(pg_get_expr(adbin, adrelid), '::[^:'']*bsse_\w+$', ''), format_type(plain, -1))
+                      regexp_replace(pg_get_expr(adbin, adrelid), E'::[^:'']*bsse_\\w+$', ''), format_type(plain, -1))
         FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
         WHERE adrelid = ANY (bsse.table_tree(target)) AND attname = target_column);
 BEGIN

@@ -69,7 +69,7 @@ END $$;
 
 -- The triggers that miss no change. The type's bits are row, insert, delete and update.
 CREATE VIEW bsse.tally_triggers AS
-SELECT tgrelid AS relation, xmin AS version, encode(rtrim(tgargs, '\x00'), 'escape') AS columns
+SELECT tgrelid AS relation, xmin AS version, encode(rtrim(tgargs, E'\\x00'), 'escape') AS columns
 FROM pg_trigger
 WHERE (tgname, tgfoid, tgtype, tgenabled) = ('bsse_tally', 'bsse.tally_row'::regproc, 29, 'A')
   AND tgnargs = 1 AND tgqual IS NULL AND tgattr = '' AND NOT tgdeferrable;

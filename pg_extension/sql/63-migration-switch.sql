@@ -32,7 +32,7 @@ BEGIN
     PERFORM pg_stat_clear_snapshot();
     IF EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
                WHERE database = datid AND datname = current_database() AND relation = ANY (bsse.table_tree(target))
-                 AND mode = 'AccessShareLock' AND NOT granted AND query ~* '\m(copy|lock)\M') THEN
+                 AND mode = 'AccessShareLock' AND NOT granted AND query ~* E'\\m(copy|lock)\\M') THEN
         RAISE 'a COPY or a dump is waiting for table %', target USING ERRCODE = 'lock_not_available';
     END IF;
 END $$;

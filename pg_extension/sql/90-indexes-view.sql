@@ -8,4 +8,4 @@ SELECT source, 'blind', NULL, NULL, bytes, NULL, CASE WHEN is_whole THEN 'ready'
        column_name, bits, is_unique
 FROM bsse.protected_columns
 WHERE bits > 0 AND source = coalesce(pg_partition_root(source), source) AND has_any_column_privilege(source, 'SELECT')
-  AND source::text !~ '^bsse_migration_[0-9]+\.';
+  AND source::text !~ '^bsse_migration_[0-9]+[.]';
