@@ -135,6 +135,32 @@ SELECT FROM bsse_create_search_index('here.memo', '{body}');
 CREATE FUNCTION move() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN ALTER SCHEMA here RENAME TO there; RETURN true; END';
 ALTER TABLE here.memo DROP CONSTRAINT memo_pkey, ADD CHECK (move());
 
+-- The trigger that holds the columns' types in place cannot lose its list, or come to depend on another table.
+CREATE TABLE card (id int PRIMARY KEY, body bsse_text, back bsse_text);
+SELECT FROM bsse_create_search_index('card', '{body}');
+CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE ON card
+    FOR EACH ROW WHEN (bsse.in_logical_replication()) EXECUTE FUNCTION bsse.note_replicated_write();
+CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE OF id, body ON card
+    FOR EACH ROW WHEN ('other'::regclass IS NULL) EXECUTE FUNCTION bsse.note_replicated_write();
+CREATE CONSTRAINT TRIGGER bsse_search_row AFTER INSERT OR UPDATE OR DELETE ON other FROM card
+    FOR EACH ROW EXECUTE FUNCTION bsse.follow_writes();
+
+-- Nor can it get another list as part of CREATE SCHEMA, which can still make a partition.
+CREATE FUNCTION bring() RETURNS int LANGUAGE plpgsql AS $$
+BEGIN
+    IF to_regclass('public.card') IS NOT NULL THEN
+        ALTER TABLE public.card SET SCHEMA box;
+    END IF;
+    RETURN 0;
+END $$;
+CREATE FUNCTION zero() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.bring(); END';
+CREATE SCHEMA box CREATE TABLE lid (n int) CREATE INDEX ON lid ((n + public.zero()))
+    CREATE OR REPLACE TRIGGER bsse_search_replica AFTER INSERT OR DELETE OR UPDATE OF id, back ON card
+    FOR EACH ROW WHEN (bsse.in_logical_replication()) EXECUTE FUNCTION bsse.note_replicated_write();
+CREATE SCHEMA box CREATE TABLE log_2 PARTITION OF public.log FOR VALUES IN (20);
+INSERT INTO box.log_2 VALUES (20, 'yew');
+SELECT row_count FROM bsse_verify('log');
+
 -- No index is built whose row triggers went to another table, which took its table's name.
 CREATE SCHEMA mine CREATE TABLE memo (id int PRIMARY KEY, body bsse_text);
 CREATE FUNCTION swap_schemas() RETURNS event_trigger LANGUAGE plpgsql AS $$

@@ -86,7 +86,11 @@ FROM pg_trigger JOIN (VALUES
     ('bsse_search_row', 'bsse.follow_writes'::regproc, 29), ('bsse_search_statement', 'bsse.follow_writes', 28),
     ('bsse_search_truncate', 'bsse.follow_writes', 34), ('bsse_search_replica', 'bsse.note_replicated_write', 29)
 ) ours (name, function, type) ON (tgname, tgfoid, tgtype) = (ours.name, function, type)
-WHERE tgname = 'bsse_search_replica' OR tgqual IS NULL AND tgattr = '';
+-- With another condition, or as a constraint, one could be dropped along with some other table.
+WHERE tgconstraint = 0 AND CASE tgname
+    WHEN 'bsse_search_replica'
+    THEN tgattr <> '' AND starts_with(tgqual::text, format('{FUNCEXPR :funcid %s ', 'bsse.in_logical_replication'::regproc::oid))
+    ELSE tgattr = '' AND tgqual IS NULL END;
 
 CREATE FUNCTION bsse.primary_key(source regclass) RETURNS text[] LANGUAGE sql STABLE
 BEGIN ATOMIC

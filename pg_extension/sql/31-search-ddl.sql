@@ -76,11 +76,12 @@ BEGIN
     PERFORM bsse.require_current_catalog(CASE WHEN TG_TAG <> 'ALTER TYPE' THEN touched::oid[] END);
 
     -- Each change must reach the index exactly once. A partition's owner makes its row triggers, so
-    -- the function cannot be kept from anyone.
+    -- the function cannot be kept from anyone. Within CREATE SCHEMA, a replacement could pass for a rename.
     SELECT tgname, tgrelid::regclass INTO t FROM pg_trigger
     WHERE tgrelid = ANY (touched)
       AND (tgfoid = 'bsse.follow_writes'::regproc OR tgname ~ '^bsse_search_(row|statement|truncate|replica)$')
-      AND (tgrelid, tgname) NOT IN (SELECT relation, name FROM bsse.search_triggers);
+      AND ((tgrelid, tgname) NOT IN (SELECT relation, name FROM bsse.search_triggers)
+           OR TG_TAG = 'CREATE SCHEMA' AND (tableoid, oid) IN (SELECT classid, objid FROM pg_event_trigger_ddl_commands()));
     IF FOUND THEN
         RAISE 'the triggers of a search index cannot be renamed, replaced or copied'
             USING ERRCODE = 'feature_not_supported', DETAIL = format('This is trigger %I on %s.', t.tgname, t.tgrelid),
