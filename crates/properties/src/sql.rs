@@ -69,7 +69,8 @@ fn after(ddl: &str, catalog: &Catalog) -> Option<Catalog> {
 
 fn catalog(input: &[u8]) -> bool {
     let [choice, report @ ..] = input else { return false };
-    let report = String::from_utf8_lossy(report);
+    // What is sent repeats a name that the server gave, its schema's, which must not pass for a leak.
+    let report = String::from_utf8_lossy(report).replace(SECRET, "other");
     let rows = report.lines().map(|line| line.split(',').map(String::from).collect());
     let Ok(server) = Catalog::from_rows(&rows.collect::<Vec<_>>()) else { return false };
     let ddl = pick(&["ALTER TABLE u DROP a", "ALTER TABLE u RENAME a TO z"], *choice);
@@ -82,7 +83,7 @@ fn catalog(input: &[u8]) -> bool {
         for sql in ["INSERT INTO t VALUES (1, 'zq7')", "SELECT FROM public.t WHERE a = 'zq7'"] {
             let Ok(plan) = plan(sql, &pinned, 0) else { continue };
             let sent = plan.render(|_| Ok::<_, Refusal>(String::new())).unwrap();
-            assert!(!plan.is_verbatim() && !sent.contains(SECRET), "{sql}");
+            assert!(!plan.is_verbatim() && !sent.contains(SECRET), "{sent}");
         }
     }
     true
