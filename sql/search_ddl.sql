@@ -135,6 +135,18 @@ SELECT FROM bsse_create_search_index('here.memo', '{body}');
 CREATE FUNCTION move() RETURNS boolean LANGUAGE plpgsql AS 'BEGIN ALTER SCHEMA here RENAME TO there; RETURN true; END';
 ALTER TABLE here.memo DROP CONSTRAINT memo_pkey, ADD CHECK (move());
 
+-- A trigger that is silent for just a part of one statement makes the index stale too.
+CREATE TABLE slip (id int PRIMARY KEY, body bsse_text);
+INSERT INTO slip VALUES (1, 'elm');
+SELECT FROM bsse_create_search_index('slip', '{body}');
+CREATE FUNCTION shift() RETURNS boolean LANGUAGE sql AS 'UPDATE slip SET id = id + 1 RETURNING true';
+ALTER TABLE slip ENABLE REPLICA TRIGGER bsse_search_row, ADD CHECK (id > 1 OR shift());
+SELECT state FROM bsse_indexes WHERE source = 'slip'::regclass;
+SELECT FROM bsse_reindex('slip');
+ALTER TABLE slip DISABLE TRIGGER bsse_search_row, ENABLE ALWAYS TRIGGER bsse_search_row;
+SELECT state FROM bsse_indexes WHERE source = 'slip'::regclass;
+DROP TABLE slip;
+
 -- The trigger that holds the columns' types in place cannot lose its list, or come to depend on another table.
 CREATE TABLE card (id int PRIMARY KEY, body bsse_text, back bsse_text);
 SELECT FROM bsse_create_search_index('card', '{body}');

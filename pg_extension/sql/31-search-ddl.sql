@@ -63,6 +63,13 @@ BEGIN
     END IF;
 END $$;
 
+-- search/trigger.rs calls this in the middle of the statement that alters one.
+CREATE FUNCTION bsse.follow_triggers(target oid) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM bsse.mark_stale(source, 'one of its triggers was disabled') FROM bsse.search_indexes
+    WHERE target = ANY (relations) AND EXISTS (SELECT FROM bsse.search_triggers WHERE relation = target AND enabled IN ('D', 'R'));
+END $$;
+
 CREATE FUNCTION bsse.search_after_ddl() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -97,14 +104,11 @@ BEGIN
         IF TG_TAG = 'ALTER TYPE' THEN
             PERFORM bsse.follow_types(i);
         END IF;
-        IF EXISTS (SELECT FROM bsse.search_triggers WHERE relation = ANY (i.relations) AND enabled = 'D') THEN
-            PERFORM bsse.mark_stale(i.source, 'one of its triggers was disabled');
-        END IF;
         -- ENABLE TRIGGER ALL, or making ours again, would leave them silent under
         -- session_replication_role = replica. Without ONLY, this would evaluate partition keys.
         FOR t IN
             SELECT * FROM bsse.search_triggers
-            WHERE TG_TAG IN ('ALTER TABLE', 'CREATE TRIGGER') AND relation = ANY (i.relations) AND enabled IN ('O', 'R')
+            WHERE TG_TAG IN ('ALTER TABLE', 'CREATE TRIGGER') AND relation = ANY (i.relations) AND enabled = 'O'
               AND relation = ANY (ARRAY(SELECT unnest(bsse.table_tree(root)) FROM unnest(touched) root))
         LOOP
             -- The last round's statement came here too, and may have done the rest.

@@ -1,5 +1,5 @@
 //! Finds what DDL would do with encrypted columns: in statements as they were parsed, in indexes
-//! before they are built, and in stored expressions.
+//! before they are built, and in stored expressions. Its hook also reports triggers that are altered.
 
 use std::{cell::Cell, ffi::c_void, ptr::null_mut};
 
@@ -210,16 +210,30 @@ unsafe extern "C-unwind" fn on_object_access(
     let is_new_relation = access == pg_sys::ObjectAccessType::OAT_POST_CREATE
         && class == pg_sys::RelationRelationId
         && column == 0;
+    let is_altered_trigger =
+        access == pg_sys::ObjectAccessType::OAT_POST_ALTER && class == pg_sys::TriggerRelationId;
     // SAFETY: the arguments are passed on as they came.
     unsafe {
         passing::guard(|| {
             if let Some(next) = NEXT_HOOK.get() {
                 passing::call(|| next(access, class, object, column, detail));
             }
-            if is_new_relation {
+            if is_new_relation && is_installed() {
                 check_if_index(object);
+            } else if is_altered_trigger && is_installed() {
+                crate::search::trigger::after_alter(object);
             }
         });
+    }
+}
+
+/// Whether this database has bsse, and is not in the middle of getting or updating it.
+fn is_installed() -> bool {
+    // SAFETY: it reads the catalog and two variables, within a statement.
+    unsafe {
+        let extension = pg_sys::get_extension_oid(c"bsse".as_ptr(), true);
+        extension != Oid::INVALID
+            && !(pg_sys::creating_extension && pg_sys::CurrentExtensionObject == extension)
     }
 }
 
@@ -231,11 +245,8 @@ fn check_if_index(object: Oid) {
         let relation = pg_sys::RelationIdGetRelation(object);
         let Some(row) = relation.as_ref().map(|relation| *relation.rd_rel) else { return };
         pg_sys::RelationClose(relation);
-        let extension = pg_sys::get_extension_oid(c"bsse".as_ptr(), true);
         if matches!(row.relkind as u8, pg_sys::RELKIND_INDEX | pg_sys::RELKIND_PARTITIONED_INDEX)
             && !pg_sys::IsToastNamespace(row.relnamespace)
-            && extension != Oid::INVALID
-            && !(pg_sys::creating_extension && pg_sys::CurrentExtensionObject == extension)
         {
             pg_sys::CommandCounterIncrement();
             crate::column::refusal::before_index_build(object);

@@ -92,6 +92,15 @@ fn followed_index(table: Table) -> Option<SearchIndex> {
     SearchIndex::covering(table, &Snapshot::latest()).filter(|index| index.follows_writes)
 }
 
+/// Makes an index stale as soon as one of its triggers is silenced. An event trigger would come too
+/// late: the same `ALTER TABLE` can run a function that writes, and can enable the trigger again.
+pub fn after_alter(trigger: Oid) {
+    let sql = "SELECT tgrelid FROM pg_trigger WHERE oid = $1 AND tgname ^@ 'bsse_search_'";
+    for table in spi::select(&Snapshot::latest(), sql, &[&trigger], |row| row.get::<Oid>(0)) {
+        spi::execute("SELECT bsse.follow_triggers($1)", &[&table]);
+    }
+}
+
 /// A trigger of TRUNCATE, or an expression that a rewrite evaluates, can write to a file that is about
 /// to be discarded. PostgreSQL loses such a write, and the index would not.
 fn require_lasting_file(table: Table) {
