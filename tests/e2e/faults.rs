@@ -21,6 +21,7 @@ use openssl::{base64, hash::MessageDigest, pkey::PKey, sha::sha256, sign::Signer
 use self::client::Client;
 use self::crowd::Crowd;
 use self::kinds::{Kind, Target};
+use self::link::NO_ROOM_TO_START;
 use self::model::{SECRET, Store};
 
 const SCHEMA: &str = "
@@ -131,9 +132,7 @@ fn check_files(database: &Database) {
     let cluster = database.cluster();
     cluster.down();
     let log = cluster.log();
-    // PostgreSQL gives no proper code when a full disk keeps it from saving its cache of relations.
-    let is_internal =
-        |line: &&str| line.contains("] XX") && !line.ends_with("could not write init file");
+    let is_internal = |line: &&str| line.contains("] XX") && !line.ends_with(NO_ROOM_TO_START);
     assert_eq!(log.lines().find(is_internal), None);
     // A process that cannot write WAL aborts. No other may die but by a fault's signal.
     for line in log.lines().filter(|line| line.contains("by signal") && !line.contains("signal 9"))

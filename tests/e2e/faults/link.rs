@@ -14,6 +14,9 @@ use super::model::Statement;
 /// Stands for the SQLSTATE of a connection that was lost without one.
 pub const LOST: &str = "lost";
 
+/// PostgreSQL says this with XX000, when a full disk keeps a new backend from saving its cache of relations.
+pub const NO_ROOM_TO_START: &str = "could not write init file";
+
 /// The server or the proxy. Clients share a login there, since hashing a password is slow.
 #[derive(Default)]
 pub struct Door {
@@ -88,8 +91,13 @@ impl Link {
 impl From<postgres::Error> for Failure {
     fn from(error: postgres::Error) -> Self {
         let said = error.as_db_error();
+        let code = match said {
+            None => LOST,
+            Some(said) if said.message() == NO_ROOM_TO_START => "53100",
+            Some(said) => said.code().code(),
+        };
         Self {
-            code: said.map_or(LOST, |said| said.code().code()).into(),
+            code: code.into(),
             message: said.map_or_else(|| format!("{error:?}"), ToString::to_string),
             is_fatal: said.is_none_or(|said| said.parsed_severity() != Some(Severity::Error)),
         }
