@@ -5,8 +5,8 @@ CREATE EXTENSION bsse;
 SELECT FROM bsse_create_keyring('acme', 'ana', 'a long passphrase');
 SELECT bsse_login('acme', 'ana', 'a long passphrase') AS acme \gset
 
--- Text keys come in their collation's order, in ties too.
-CREATE TABLE word (k text COLLATE "en-x-icu" PRIMARY KEY, body bsse_text);
+-- Text keys come in their collation's order, in ties too. tests/e2e/search_paths.rs tries one of ICU's.
+CREATE TABLE word (k text COLLATE "C" PRIMARY KEY, body bsse_text);
 SELECT FROM bsse_create_search_index('word', '{body}');
 INSERT INTO word VALUES ('b', 'elm'), ('Z', 'elm elm'), ('A', 'elm'), ('a', 'elm'), ('é', 'elm'), ('', 'elm'), ('12', 'oak');
 SELECT array_agg(key) AS found, (SELECT array_agg(k ORDER BY k) FROM word) AS ordered, count(id) AS ids FROM bsse_search('*', 'word');

@@ -18,7 +18,12 @@ fn all_matches_are_the_rows_that_sql_selects_in_key_order() {
     let mut sql = database.logged_in("acme");
     let reader = format!("{}_reader", database.name());
     sql.run(&format!("CREATE ROLE {reader}; SET bsse.merge_after = 0; SET work_mem = '64kB'"));
+    let has_icu = sql.number("SELECT count(*) FROM pg_collation WHERE collname = 'en-x-icu'") > 0;
     for (columns, key, value) in KEYS {
+        if columns.contains("-x-icu") && !has_icu {
+            bsse_tests::skipped("a key with an ICU collation: this server was built without ICU");
+            continue;
+        }
         let insert = |range| {
             format!(
                 "INSERT INTO note SELECT {value}, n, 'w' || n % 3 FROM generate_series({range}) n"
@@ -44,6 +49,11 @@ fn all_matches_are_the_rows_that_sql_selects_in_key_order() {
                 );
                 assert_eq!(sql.rows(&found), sql.rows(&selected), "{columns} as {role}");
             }
+            let ties = "SELECT key FROM bsse_search('w1', top => 30, skip => 1) ORDER BY rank";
+            let selected = format!(
+                "SELECT ({key})::text AS key FROM note WHERE n % 3 = 1 ORDER BY {key} OFFSET 1 LIMIT 30"
+            );
+            assert_eq!(sql.rows(ties), sql.rows(&selected), "ties of {columns} as {role}");
         }
         sql.run("DROP TABLE note");
     }
